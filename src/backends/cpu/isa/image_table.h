@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "backends/cpu/isa/window.h"
+
+namespace sampan::cpu {
+
+// Dense data seen as [outer, channels, inner]. Channels-last data has inner == 1.
+struct ChannelLayout {
+  int64_t outer = 1;
+  int64_t channels = 1;
+  int64_t inner = 1;
+};
+
+// For each channel, y = (x - center) * scale + shift + extra * extra_scale. The last term is left out if `extra` is
+// null. Subtracting the center first keeps the digits of data whose mean dwarfs its spread.
+struct ChannelAffine {
+  const float* center = nullptr;
+  const float* scale = nullptr;
+  const float* shift = nullptr;
+  const float* extra = nullptr;
+  const float* extra_scale = nullptr;
+};
+
+// The input positions [begin, end) that one output position pools along one axis, and its factor in an average.
+struct PoolSpan {
+  int64_t begin = 0;
+  int64_t end = 0;
+  double weight = 1;
+};
+
+struct PoolAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  const PoolSpan* spans = nullptr;
+};
+
+// Pooling of [batch, depth, height, width, channels]. Row-major data has one channel and a larger batch.
+struct PoolGeometry {
+  int64_t batch = 1;
+  int64_t channels = 1;
+  std::array<PoolAxis, 3> axes;
+};
+
+// An index is a row-major position among the spatial axes of the input, or -1 for a window that holds only padding.
+template <typename T>
+struct PoolKernels {
+  void (*max)(const PoolGeometry&, const T* x, T* y, int32_t* indices_or_null);
+  void (*max_grad)(const PoolGeometry&, const T* dy, const int32_t* indices, T* dx);
+  void (*average)(const PoolGeometry&, const T* x, T* y);
+  void (*average_grad)(const PoolGeometry&, const T* dy, T* dx);
+};
+
+// Every kernel uses the thread pool, overwrites its outputs and needs all sizes to be positive.
+struct ImageKernels {
+  void (*depthwise_forward)(const Window&, const float* x, const float* weight, const float* bias_or_null, float* y);
+  void (*depthwise_input_grad)(const Window&, const float* dy, const float* weight, float* dx);
+  void (*depthwise_weight_grad)(const Window&, const float* x, const float* dy, float* dweight);
+
+  // The variance is the biased one.
+  void (*channel_moments)(const ChannelLayout&, const float* x, float* mean, float* variance);
+  // The sums of dy and of dy * (x - center).
+  void (*channel_grad_sums)(const ChannelLayout&, const float* x, const float* dy, const float* center, float* sums,
+                            float* product_sums);
+  void (*channel_affine)(const ChannelLayout&, const float* x, const ChannelAffine&, float* y);
+
+  PoolKernels<float> pool_float;
+  PoolKernels<double> pool_double;
+};
+
+}  // namespace sampan::cpu
