@@ -1,0 +1,94 @@
+// The register tile behind every float32 matrix product, and the packing that feeds it.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/isa/matrix_table.h"
+#include "backends/cpu/isa/vector.h"
+
+namespace sampan::cpu::isa {
+
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = kRegisters / 8;
+inline constexpr int kTileCols = kTileVectors * kLanes;
+
+/// kRows by kVectors sums that stay in registers.
+template <int kRows, int kVectors>
+struct RegisterTile {
+  Vec sums[kRows][kVectors] = {};
+
+  /// Adds a b, where a's element (row, k) is a_rows[row][k * a_step]. Whole vectors are read from each row of b.
+  SAMPAN_INLINE void add_product(const float* const* a_rows, int64_t a_step, const float* b, int64_t b_stride,
+                                 int64_t depth) {
+    int64_t at = 0;
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < depth; ++k, at += a_step, b += b_stride) {
+      Vec right[kVectors];
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
+#pragma GCC unroll 6
+      for (int row = 0; row < kRows; ++row) {
+        const Vec left = broadcast(a_rows[row][at]);
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) sums[row][v] = fma(left, right[v], sums[row][v]);
+      }
+    }
+  }
+
+  /// Writes sums + bias (may be null), plus the old c if `accumulate`. The last vector has `last_lanes` columns.
+  SAMPAN_INLINE void write(float* c, int64_t c_stride, int64_t last_lanes, const float* bias, bool accumulate) const {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVectors; ++v) {
+      float* to = c + v * kLanes;
+      if (v + 1 < kVectors || last_lanes == kLanes) {
+        const Vec shift = bias != nullptr ? load(bias + v * kLanes) : Vec{};
+#pragma GCC unroll 6
+        for (int row = 0; row < kRows; ++row, to += c_stride) {
+          store(to, sums[row][v] + (accumulate ? shift + load(to) : shift));
+        }
+      } else {
+        const Vec shift = bias != nullptr ? load_partial(bias + v * kLanes, last_lanes) : Vec{};
+#pragma GCC unroll 6
+        for (int row = 0; row < kRows; ++row, to += c_stride) {
+          store_partial(to, sums[row][v] + (accumulate ? shift + load_partial(to, last_lanes) : shift), last_lanes);
+        }
+      }
+    }
+  }
+};
+
+/// A matrix cut into panels of kTileCols columns: element (k, j) is at
+/// data[j / kTileCols * panel_stride + k * row_stride + j % kTileCols]. Rows must be readable to a whole vector.
+/// The default panel_stride describes a plain row-major matrix.
+struct Panels {
+  const float* data = nullptr;
+  int64_t row_stride = kTileCols;
+  int64_t panel_stride = kTileCols;
+};
+
+/// A Gemm whose b fits in the level 2 cache.
+struct Block {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  MatrixView a;
+  Panels b;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  const float* bias = nullptr;
+  bool accumulate = false;
+};
+
+/// Runs on the calling thread, and neither packs nor allocates. Each kTileRows rows of a meet all of b in turn.
+void multiply_block(const Block& block);
+
+constexpr int64_t ceil_div(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
+constexpr int64_t round_up(int64_t count, int64_t unit) { return ceil_div(count, unit) * unit; }
+
+/// Copies to row-major order, and fills each row with zeros to a whole vector.
+void pack_rows(MatrixView from, int64_t rows, int64_t columns, float* to, int64_t to_stride);
+
+/// `to` has room for depth * round_up(columns, kTileCols) floats.
+Panels pack_panels(MatrixView from, int64_t depth, int64_t columns, float* to);
+
+}  // namespace sampan::cpu::isa
