@@ -1,7 +1,6 @@
 #include "backends/cpu/isa/gemm.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 
 #include "backends/cpu/caches.h"
@@ -13,8 +12,6 @@ namespace sampan::cpu::isa {
 namespace {
 
 constexpr int64_t kFloatBytes = sizeof(float);
-constexpr int64_t kCacheLineFloats = 16;
-constexpr int64_t kMaxDepth = 256;
 constexpr int64_t kMaxPackedRows = int64_t{170} * kTileRows;
 constexpr int64_t kMaxDotColumns = 4;
 // Multiply-adds that repay waking one more thread.
@@ -133,10 +130,10 @@ void multiply_streaming(const Gemm& p) {
 
 /// A block of b stays in the level 2 cache while a few rows of a stay in level 1. Row-major a is read in place.
 void multiply_packed(const Gemm& p) {
-  const int64_t depth = even_block(p.depth, kMaxDepth, 1);
+  const bool packs_a = p.a.column_stride != 1 && p.columns > kTileCols;
+  const int64_t depth = even_block(p.depth, p.a.column_stride == 1 ? 512 : 256, 1);
   const auto b_floats = static_cast<int64_t>(cache_sizes().l2) / 2 / kFloatBytes;
   const int64_t columns = even_block(p.columns, std::clamp<int64_t>(b_floats / depth, kTileCols, 1024), kTileCols);
-  const bool packs_a = p.a.column_stride != 1 && p.columns > kTileCols;
   const int64_t rows = packs_a ? even_block(p.rows, kMaxPackedRows, kTileRows) : p.rows;
   // An odd number of cache lines spreads the rows over all the cache's sets.
   const int64_t a_stride = (ceil_div(depth, kCacheLineFloats) | 1) * kCacheLineFloats;

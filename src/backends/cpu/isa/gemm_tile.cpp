@@ -12,10 +12,18 @@ template <int kRows, int kVectors>
 void multiply_tiles(const Block& block, int64_t first_row, int64_t first_panel, int64_t count, int64_t last_lanes) {
   const float* a_rows[kRows];
   for (int row = 0; row < kRows; ++row) a_rows[row] = block.a.from(first_row + row, 0).data;
+  // Each tile fetches a share of the next rows of a. The hardware foresees short rows by itself.
+  const int64_t share = block.a.column_stride == 1 && block.depth >= 128 ? ceil_div(block.depth, count) : 0;
+  int64_t fetched = 0;
   for (int64_t panel = first_panel; panel < first_panel + count; ++panel) {
     float* c = block.c + first_row * block.c_stride + panel * kTileCols;
     for (int row = 0; row < kRows; ++row) {
-      for (int at = 0; at < kVectors * kLanes; at += 16) __builtin_prefetch(c + row * block.c_stride + at);
+      for (int at = 0; at < kVectors * kLanes; at += kCacheLineFloats)
+        __builtin_prefetch(c + row * block.c_stride + at);
+    }
+    for (const int64_t end = std::min(block.depth, fetched + share); fetched < end; fetched += kCacheLineFloats) {
+      for (int row = 0; row < kRows; ++row)
+        __builtin_prefetch(a_rows[row] + kRows * block.a.row_stride + fetched, 0, 2);
     }
     RegisterTile<kRows, kVectors> tile;
     tile.add_product(a_rows, block.a.column_stride, block.b.data + panel * block.b.panel_stride, block.b.row_stride,

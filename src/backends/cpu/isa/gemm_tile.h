@@ -11,6 +11,7 @@ namespace sampan::cpu::isa {
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = kRegisters / 8;
 inline constexpr int kTileCols = kTileVectors * kLanes;
+inline constexpr int64_t kCacheLineFloats = 16;
 
 /// kRows by kVectors sums that stay in registers.
 template <int kRows, int kVectors>
@@ -21,16 +22,17 @@ struct RegisterTile {
   SAMPAN_INLINE void add_product(const float* const* a_rows, int64_t a_step, const float* b, int64_t b_stride,
                                  int64_t depth) {
     int64_t at = 0;
-#pragma GCC unroll 4
-    for (int64_t k = 0; k < depth; ++k, at += a_step, b += b_stride) {
+#pragma GCC unroll 2
+    for (int64_t left = depth; left > 0; --left, at += a_step, b += b_stride) {
+      asm("" : "+r"(at));  // Keeps one index for all rows, where the compiler would step a pointer for each.
       Vec right[kVectors];
 #pragma GCC unroll 4
       for (int64_t v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
 #pragma GCC unroll 6
       for (int row = 0; row < kRows; ++row) {
-        const Vec left = broadcast(a_rows[row][at]);
+        const Vec factor = broadcast(a_rows[row][at]);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[row][v] = fma(left, right[v], sums[row][v]);
+        for (int v = 0; v < kVectors; ++v) sums[row][v] = fma(factor, right[v], sums[row][v]);
       }
     }
   }
