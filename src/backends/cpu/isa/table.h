@@ -1,0 +1,18 @@
+#pragma once
+
+namespace sampan::cpu {
+
+struct ConvolutionKernels;
+struct ImageKernels;
+struct LoopKernels;
+struct MatrixKernels;
+
+// All that the shared object of one instruction set offers. Its only exported symbol returns this.
+struct IsaKernels {
+  const LoopKernels* loops;
+  const MatrixKernels* matrix;
+  const ConvolutionKernels* convolution;
+  const ImageKernels* image;
+};
+
+}  // namespace sampan::cpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+
+#include "core/tensor_state.h"
+#include "graph/op.h"
+
+namespace sampan::cpu {
+
+// Each output has its spec, and gets its memory from `allocate` or `allocate_channels_last`.
+using Outputs = std::span<const Tensor>;
+
+// A kernel never calls an op. Its inputs may have any strides, and may be empty.
+struct Kernel {
+  const Op* op = nullptr;
+  void (*run)(const Call&, Outputs) = nullptr;
+  // Null means every call. A composition whose call is not accepted runs as its body.
+  bool (*accepts)(const Call&) = nullptr;
+};
+using Kernels = std::span<const Kernel>;
+
+inline bool first_input_is_float32(const Call& call) { return call.input().dtype() == DType::kFloat32; }
+
+// Copies, casts and broadcasts between any strides, on the thread pool. The target has its memory.
+void copy(const Tensor& source, const Tensor& target);
+void fill(const Tensor& target, const Scalar& value);
+// x itself if it is already dense in that order and has that dtype, or else such a copy.
+Tensor row_major(const Tensor& x);
+Tensor row_major(const Tensor& x, DType dtype);
+Tensor channels_last(const Tensor& x);
+
+Kernels attention_kernels();
+Kernels batch_norm_kernels();
+Kernels convolution_kernels();
+Kernels creation_kernels();
+Kernels indexing_kernels();
+Kernels layer_norm_kernels();
+Kernels matmul_kernels();
+Kernels movement_kernels();
+Kernels pooling_kernels();
+Kernels random_kernels();
+Kernels reduction_kernels();
+Kernels scan_kernels();
+Kernels softmax_kernels();
+Kernels sorting_kernels();
+
+}  // namespace sampan::cpu

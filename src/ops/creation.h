@@ -1,0 +1,28 @@
+#pragma once
+
+#include "graph/op.h"
+#include "sampan/ops/creation.h"
+
+namespace sampan {
+
+struct Full {
+  Shape shape;
+  Scalar value;
+  DType dtype = DType::kFloat32;
+  void map_sizes(SizeMap map) { map(shape); }
+};
+
+// int64.
+struct Iota {
+  Size count;
+  void map_sizes(SizeMap map) { map(count); }
+};
+
+struct FromSizes {
+  Shape sizes;
+  void map_sizes(SizeMap map) { map(sizes); }
+};
+
+extern const Op kFull, kIota, kFromSizes;
+
+}  // namespace sampan
