@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/isa/image.h"
-#include "backends/cpu/isa/vector.h"
+#include "backends/cpu/isa/lanes.h"
 #include "core/allocator.h"
 #include "core/thread_pool.h"
 
@@ -20,26 +20,6 @@ constexpr int64_t kBlockLength = 512;
 constexpr int kRowsAtOnce = 4;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-struct Whole {
-  [[nodiscard]] static Vec read(const float* from) { return load(from); }
-  static void write(float* to, Vec x) { store(to, x); }
-  [[nodiscard]] static Vec mask(Vec x) { return x; }
-};
-
-struct Part {
-  int64_t count;
-  [[nodiscard]] Vec read(const float* from) const { return load_partial(from, count); }
-  void write(float* to, Vec x) const { store_partial(to, x, count); }
-  [[nodiscard]] Vec mask(Vec x) const { return lane_indices() < static_cast<int32_t>(count) ? x : Vec{}; }
-};
-
-template <typename Visit>
-SAMPAN_INLINE void for_each_vector(int64_t count, Visit visit) {
-  int64_t at = 0;
-  for (; at + kLanes <= count; at += kLanes) visit(at, Whole{});
-  if (at < count) visit(at, Part{count - at});
-}
 
 // Both reductions are the sums of `u` and of `u * (x - center)`. For gradients u is dy; for moments it is x - center.
 template <bool kMoments>
@@ -65,7 +45,7 @@ struct Reduction {
 
   template <int kRows>
   SAMPAN_INLINE void add_rows(int64_t row, int64_t channels, const float* center, float* sums, float* products) const {
-    for_each_vector(channels, [=, *this](int64_t channel, auto lanes) {
+    for_each_lanes(channels, [=, *this](int64_t channel, auto lanes) {
       Vec sum{}, product_sum{};
       const Vec origin = lanes.read(center + channel);
 #pragma GCC unroll 8
@@ -99,8 +79,8 @@ struct Reduction {
       const int64_t count = std::min(kBlockLength, offset + length - first);
       const float center = kMoments ? x[first] : channel_center;
       Vec sum{}, product_sum{};
-      for_each_vector(count,
-                      [&](int64_t at, auto lanes) { add(lanes, first + at, broadcast(center), sum, product_sum); });
+      for_each_lanes(count,
+                     [&](int64_t at, auto lanes) { add(lanes, first + at, broadcast(center), sum, product_sum); });
       merge(horizontal_sum(sum), horizontal_sum(product_sum), double{center} - channel_center,
             static_cast<double>(count), total, product_total);
     }
@@ -140,7 +120,7 @@ struct Reduction {
 template <bool kExtra, typename Parameter>
 SAMPAN_INLINE void map_run(const float* x, ChannelAffine affine, float* y, int64_t offset, int64_t length,
                            Parameter parameter) {
-  for_each_vector(length, [=](int64_t at, auto lanes) {
+  for_each_lanes(length, [=](int64_t at, auto lanes) {
     Vec shift = parameter(affine.shift, at, lanes);
     if (kExtra) shift = fma(lanes.read(affine.extra + offset + at), parameter(affine.extra_scale, at, lanes), shift);
     const Vec distance = lanes.read(x + offset + at) - parameter(affine.center, at, lanes);

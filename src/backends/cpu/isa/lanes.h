@@ -1,0 +1,29 @@
+// Lets one loop body serve both whole vectors and the last, partial one.
+#pragma once
+
+#include "backends/cpu/isa/vector.h"
+
+namespace sampan::cpu::isa {
+
+struct AllLanes {
+  [[nodiscard]] static Vec read(const float* from) { return load(from); }
+  static void write(float* to, Vec x) { store(to, x); }
+  [[nodiscard]] static Vec mask(Vec x) { return x; }
+};
+
+struct FirstLanes {
+  int64_t count;
+  [[nodiscard]] Vec read(const float* from) const { return load_partial(from, count); }
+  void write(float* to, Vec x) const { store_partial(to, x, count); }
+  [[nodiscard]] Vec mask(Vec x) const { return lane_indices() < static_cast<int32_t>(count) ? x : Vec{}; }
+};
+
+// Calls `visit(offset, lanes)` over `count` floats.
+template <typename Visit>
+SAMPAN_INLINE void for_each_lanes(int64_t count, Visit visit) {
+  int64_t at = 0;
+  for (; at + kLanes <= count; at += kLanes) visit(at, AllLanes{});
+  if (at < count) visit(at, FirstLanes{count - at});
+}
+
+}  // namespace sampan::cpu::isa
