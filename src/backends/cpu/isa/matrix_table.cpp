@@ -1,12 +1,23 @@
 #include "backends/cpu/isa/matrix_table.h"
 
+#include "backends/cpu/isa/attention.h"
 #include "backends/cpu/isa/gemm.h"
+#include "backends/cpu/isa/row_norm.h"
+#include "backends/cpu/isa/softmax.h"
 
 namespace sampan::cpu::isa {
 
 const MatrixKernels kMatrixKernels{
     .gemm = gemm,
     .gemm_serial = gemm_serial,
+    .softmax = softmax,
+    .softmax_grad = softmax_grad,
+    .cross_entropy = cross_entropy,
+    .cross_entropy_grad = cross_entropy_grad,
+    .row_norm = row_norm,
+    .row_norm_grad = row_norm_grad,
+    .attention = attention,
+    .attention_grad = attention_grad,
 };
 
 }  // namespace sampan::cpu::isa

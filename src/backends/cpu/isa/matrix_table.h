@@ -29,9 +29,73 @@ struct Gemm {
   bool accumulate = false;
 };
 
+/// A row-major array seen around one of its axes.
+struct AxisSplit {
+  int64_t outer = 1;
+  int64_t size = 1;
+  int64_t inner = 1;
+};
+
+/// Row-major logits [rows, classes], and for each row a class or `ignored`.
+struct ClassScores {
+  int64_t rows = 0;
+  int64_t classes = 0;
+  const float* logits = nullptr;
+  const int64_t* labels = nullptr;
+  int64_t ignored = 0;
+};
+
+/// Row-major x [rows, width]. A norm that is not `centred` divides by the root mean square. `weight` may be null.
+struct RowNorm {
+  int64_t rows = 0;
+  int64_t width = 0;
+  const float* x = nullptr;
+  const float* weight = nullptr;
+  float epsilon = 0;
+  bool centred = true;
+};
+
+/// A matrix for each batch item and head.
+struct HeadMatrices {
+  MatrixView first;
+  int64_t batch_stride = 0;
+  int64_t head_stride = 0;
+
+  [[nodiscard]] MatrixView at(int64_t item, int64_t head) const {
+    return {first.data + item * batch_stride + head * head_stride, first.row_stride, first.column_stride};
+  }
+};
+
+/// Results are row-major [batch, time, head, width].
+struct Attention {
+  int64_t batch = 0;
+  int64_t heads = 0;
+  int64_t key_heads = 0;
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t key_width = 0;
+  int64_t value_width = 0;
+  HeadMatrices query;
+  HeadMatrices key;
+  HeadMatrices value;
+  HeadMatrices mask;  // [queries, keys] with contiguous rows, added to the scores. Its data may be null.
+  float scale = 1;
+  bool causal = false;
+};
+
+/// Except in a Gemm, all sizes are positive. Gradients compute their statistics again.
 struct MatrixKernels {
   void (*gemm)(const Gemm&);
   void (*gemm_serial)(const Gemm&);
+  void (*softmax)(AxisSplit split, bool logarithm, const float* x, float* y);
+  void (*softmax_grad)(AxisSplit split, bool logarithm, const float* y, const float* y_grad, float* x_grad);
+  void (*cross_entropy)(const ClassScores& scores, float* losses);
+  void (*cross_entropy_grad)(const ClassScores& scores, const float* losses_grad, float* logits_grad);
+  void (*row_norm)(const RowNorm& norm, const float* bias, float* y);
+  void (*row_norm_grad)(const RowNorm& norm, const float* y_grad, float* x_grad, float* weight_grad, float* bias_grad);
+  void (*attention)(const Attention& problem, float* output);
+  void (*attention_grad)(const Attention& problem, const HeadMatrices& output_grad, float* query_grad, float* key_grad,
+                         float* value_grad);
 };
 
 namespace isa {
