@@ -1,0 +1,38 @@
+#pragma once
+
+#include "graph/op.h"
+#include "sampan/ops/indexing.h"
+
+namespace sampan {
+
+struct Indexing {
+  // Not negative. Unused by kGatherNd and kScatterNd.
+  int axis = 0;
+  Combine combine = Combine::kAssign;
+  // A write's x may be undefined, and then stands for zeros of this shape.
+  Shape zeros{};
+  bool allows_negative = true;
+  // The name that errors give.
+  const char* caller = "";
+  void map_sizes(SizeMap map) { map(zeros); }
+};
+
+// Three reads (x, index), each with its write (x, index, value). The index is int64. The value has x's dtype and the
+// shape that the read gives. The first pair's index is 1-D; the last pair's has x's sizes on the other axes.
+extern const Op kIndexSelect, kIndexUpdate;
+extern const Op kGatherNd, kScatterNd;
+extern const Op kTakeAlongAxis, kPutAlongAxis;
+// Its input is boolean.
+extern const Op kNonzero;
+
+struct Embedding {
+  // -1 for none.
+  int64_t padding_index = -1;
+};
+// A composition of (ids, weight).
+extern const Op kEmbedding;
+
+// Refuses an index that does not hold integers.
+Tensor as_index(std::string_view op, const Tensor& index);
+
+}  // namespace sampan
