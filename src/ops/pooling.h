@@ -1,0 +1,24 @@
+#pragma once
+
+#include "graph/op.h"
+#include "sampan/ops/pooling.h"
+
+// The inputs of these are float32 or float64.
+namespace sampan {
+
+// Every list of the options has a size for each spatial axis.
+struct Pooling : PoolOptions {
+  void map_sizes(SizeMap map) { map(kernel, stride, pad_before, pad_after); }
+};
+// max_pool(x) gives values and indices.
+extern const Op kMaxPool, kAvgPool;
+
+struct PoolingGrad {
+  Pooling pooling;
+  Shape input;
+  void map_sizes(SizeMap map) { map(pooling, input); }
+};
+// max_pool_grad(dy, indices) and avg_pool_grad(dy).
+extern const Op kMaxPoolGrad, kAvgPoolGrad;
+
+}  // namespace sampan
