@@ -1,7 +1,34 @@
+#include "backends/cpu/blas.h"
 #include "bindings/bind.h"
+#include "sampan/ops/attention.h"
+#include "sampan/ops/layer_norm.h"
+#include "sampan/ops/matmul.h"
+#include "sampan/ops/softmax.h"
+#include "sampan/ops/vector_norm.h"
 
 namespace sampan::python {
 
-void bind_matrix(nb::module_& /*module*/) {}
+void bind_matrix(nb::module_& module) {
+  bind(module, "set_blas_path", cpu::set_blas_path);
+  bind(module, "matmul", matmul);
+  bind(module, "linear",
+       [](const Tensor& x, const Tensor& weight, const OptionalTensor& bias) { return linear(x, weight, bias); });
+  bind(module, "vector_norm", vector_norm);
+  bind(module, "softmax", softmax);
+  bind(module, "log_softmax", log_softmax);
+  bind(module, "softmax_cross_entropy", softmax_cross_entropy);
+  bind(module, "class_indices", class_indices);
+  bind(module, "layer_norm",
+       [](const Tensor& x, const OptionalTensor& weight, const OptionalTensor& bias, int64_t first_axis,
+          double epsilon) { return layer_norm(x, weight, bias, first_axis, epsilon); });
+  bind(module, "rms_norm", [](const Tensor& x, const OptionalTensor& weight, int64_t first_axis, double epsilon) {
+    return rms_norm(x, weight, first_axis, epsilon);
+  });
+  bind(module, "attention",
+       [](const Tensor& query, const Tensor& key, const Tensor& value, const OptionalTensor& mask, bool causal,
+          std::optional<double> scale, double dropout) {
+         return attention(query, key, value, {mask, causal, scale, dropout});
+       });
+}
 
 }  // namespace sampan::python

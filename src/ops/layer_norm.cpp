@@ -1,0 +1,104 @@
+#include "ops/layer_norm.h"
+
+#include "graph/apply.h"
+#include "ops/widening.h"
+#include "sampan/ops/elementwise.h"
+#include "sampan/ops/reduction.h"
+#include "sampan/ops/view.h"
+
+namespace sampan {
+namespace {
+
+Specs infer_norm(const Call& call) {
+  const Size width = element_count(normalized_shape(call));
+  for (int i = 1; i <= 2; ++i) {
+    if (!call.input(i).defined()) continue;
+    check(may_equal(call.input(i).size(0), width), call.op.name, i == 1 ? "weight" : "bias", " has ",
+          call.input(i).size(0), " elements, but the normalised sizes ", normalized_shape(call), " need ", width);
+  }
+  return {call.input().spec()};
+}
+
+Tensor row_mean(const Call& call, const Tensor& x) {
+  Ints axes;
+  for (int64_t axis = call.attrs<LayerNorm>().first_axis; axis < x.rank(); ++axis) axes.push_back(axis);
+  return mean(x, axes, true);
+}
+
+Tensor centred(const Call& call, const Tensor& x) {
+  return call.attrs<LayerNorm>().centred ? x - row_mean(call, x) : x;
+}
+
+Tensor gain_of(const Call& call, const Tensor& deviation) {
+  return rsqrt(row_mean(call, square(deviation)) + call.attrs<LayerNorm>().epsilon);
+}
+
+Tensor parameter(const Call& call, int input) {
+  return reshape(cast(call.input(input), call.input().dtype()), normalized_shape(call));
+}
+
+Tensor weighted(const Call& call, const Tensor& x) { return call.input(1).defined() ? x * parameter(call, 1) : x; }
+
+Tensors norm_body(const Call& call) {
+  if (is_narrow_float(call.input().dtype())) return run_widened(call);
+  const Tensor deviation = centred(call, call.input());
+  const Tensor y = weighted(call, deviation * gain_of(call, deviation));
+  return {call.input(2).defined() ? y + parameter(call, 2) : y};
+}
+
+Grads norm_vjp(const Backward& b) {
+  Grads grads = apply_all(kLayerNormGrad, {widen(b.input(0)), b.input(1), widen(b.grad())}, b.attributes());
+  for (int i = 0; i < grads.size(); ++i) {
+    if (!b.needs(i)) grads[i] = Tensor();
+  }
+  return grads;
+}
+
+Tensor apply_norm(const Op& op, const Tensor& x, const Tensor& weight, const Tensor& bias, LayerNorm norm) {
+  const auto flat = [](const Tensor& given) { return given.defined() && given.rank() != 1 ? flatten(given) : given; };
+  for (const Tensor* input : {&x, &weight, &bias}) {
+    if (input->defined())
+      check_type(is_floating(input->dtype()), op.name, "got ", input->dtype(), ", but needs floats");
+  }
+  check(x.rank() > 0, op.name, "x is 0-d, but needs an axis to normalise");
+  check(norm.epsilon >= 0, op.name, "epsilon is ", norm.epsilon, ", but may not be negative");
+  norm.first_axis = normalize_axis(op.name, norm.first_axis, x.rank());
+  return apply(op, {x, flat(weight), flat(bias)}, norm);
+}
+
+}  // namespace
+
+Shape normalized_shape(const Call& call) {
+  const Shape& shape = call.input().shape();
+  return {shape.begin() + call.attrs<LayerNorm>().first_axis, shape.end()};
+}
+
+const Op kLayerNorm{.name = "layer_norm", .infer = infer_norm, .body = norm_body, .saves = kInputs, .vjp = norm_vjp};
+const Op kRmsNorm{.name = "rms_norm", .infer = infer_norm, .body = norm_body, .saves = kInputs, .vjp = norm_vjp};
+
+const Op kLayerNormGrad{
+    .name = "layer_norm_grad",
+    .infer = [](const Call& call) -> Specs {
+      const Spec row{{element_count(normalized_shape(call))}, call.input().dtype()};
+      return {call.input().spec(), row, row};
+    },
+    .body = [](const Call& call) -> Tensors {
+      const Tensor& grad = call.input(2);
+      const Tensor deviation = centred(call, call.input());
+      const Tensor gain = gain_of(call, deviation);
+      const Tensor normal = deviation * gain;
+      const Tensor normal_grad = weighted(call, grad);
+      return {gain * (centred(call, normal_grad) - normal * row_mean(call, normal_grad * normal)),
+              flatten(sum_to(grad * normal, normalized_shape(call))), flatten(sum_to(grad, normalized_shape(call)))};
+    },
+};
+
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t first_axis, double epsilon) {
+  return apply_norm(kLayerNorm, x, weight, bias, {first_axis, epsilon, true});
+}
+
+Tensor rms_norm(const Tensor& x, const Tensor& weight, int64_t first_axis, double epsilon) {
+  return apply_norm(kRmsNorm, x, weight, {}, {first_axis, epsilon, false});
+}
+
+}  // namespace sampan

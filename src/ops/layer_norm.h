@@ -1,0 +1,21 @@
+#pragma once
+
+#include "graph/op.h"
+#include "sampan/ops/layer_norm.h"
+
+namespace sampan {
+
+struct LayerNorm {
+  int64_t first_axis = 0;  // Not negative.
+  double epsilon = 0;
+  bool centred = true;  // False for kRmsNorm.
+};
+// Compositions of x, weight and bias. The last two are 1-D or absent.
+extern const Op kLayerNorm, kRmsNorm;
+// From x, weight and the result's gradient, to the gradients of x, weight and bias.
+extern const Op kLayerNormGrad;
+
+// The sizes of the axes that are normalised together.
+Shape normalized_shape(const Call& call);
+
+}  // namespace sampan
