@@ -1,0 +1,5 @@
+"""Classes at the paths where Paddle defines them."""
+
+from sampan.base import framework, param_attr
+from sampan.base.param_attr import ParamAttr
+from sampan.utils import unique_name
