@@ -1,0 +1,78 @@
+"""The `sampan` command."""
+
+import argparse
+import importlib.metadata
+import itertools
+import os
+import re
+import sys
+
+from sampan import _C, _alias, version
+
+__all__ = ["main"]
+
+
+def _run(arguments: list[str]) -> None:
+    for option in itertools.takewhile(lambda word: re.match("-[^-cm]", word), arguments):
+        if re.match("-[^cmWX]*[EI]", option):
+            sys.exit(f"sampan run: {option} makes Python ignore PYTHONPATH, and so the alias; use `sampan alias on`")
+    os.execve(sys.executable, [sys.executable, *arguments], _alias.aliased_environment())
+
+
+def _switch_alias(state: str) -> None:
+    try:
+        if state == "on":
+            _alias.turn_on()
+        elif state == "off":
+            _alias.turn_off()
+    except OSError as error:
+        sys.exit(f"sampan alias: cannot change {error.filename}: {error.strerror}; `sampan run` needs no such right")
+    meaning = "on: `import paddle` gives sampan" if _alias.is_on() else "off: `import paddle` is left alone"
+    print(f"{meaning} in {sys.prefix}")
+
+
+def _show_info() -> None:
+    try:
+        release = importlib.metadata.version("sampan")
+    except importlib.metadata.PackageNotFoundError:
+        release = "source tree"
+    try:
+        facts = {
+            "version": f"{release} (Paddle API {version.full_version})",
+            "location": os.path.dirname(__file__),
+            "instruction set": _C.cpu_isa(),
+            "threads": _C.thread_count(),
+            "devices": ", ".join(_C.device_names()),
+            "alias": "on" if _alias.is_on() else "off",
+        }
+    except (ValueError, RuntimeError, OSError) as error:
+        sys.exit(f"sampan info: {error}")
+    for name, value in facts.items():
+        print(f"{name + ':':17}{value}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="sampan", description="Runs PaddlePaddle's programs on sampan.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser(
+        "run",
+        help="run a script or module with `import paddle` giving sampan",
+        usage="sampan run (script.py | -m module | -c code) [argument ...]",
+    )
+    run.add_argument("program", help="everything after `run` goes to Python")
+    alias = commands.add_parser("alias", help="make `import paddle` give sampan throughout this environment")
+    alias.add_argument("state", choices=["on", "off", "status"], nargs="?", default="status")
+    commands.add_parser("info", help="show the version, instruction set, threads and devices")
+    return parser
+
+
+def main() -> None:
+    """Runs the command in `sys.argv`."""
+    match sys.argv[1:]:
+        case ["run", first, *rest] if first not in ("-h", "--help"):
+            _run([first, *rest])
+    options = _parser().parse_args()
+    if options.command == "alias":
+        _switch_alias(options.state)
+    else:
+        _show_info()
