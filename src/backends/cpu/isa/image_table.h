@@ -47,7 +47,7 @@ struct PoolGeometry {
 // An index is a row-major position among the spatial axes of the input, or -1 for a window that holds only padding.
 template <typename T>
 struct PoolKernels {
-  void (*max)(const PoolGeometry&, const T* x, T* y, int32_t* indices_or_null);
+  void (*max)(const PoolGeometry&, const T* x, T* y, int32_t* indices);
   void (*max_grad)(const PoolGeometry&, const T* dy, const int32_t* indices, T* dx);
   void (*average)(const PoolGeometry&, const T* x, T* y);
   void (*average_grad)(const PoolGeometry&, const T* dy, T* dx);

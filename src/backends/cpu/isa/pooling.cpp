@@ -130,7 +130,7 @@ SAMPAN_INLINE void max_of_box(const Box& box, const T* x, int64_t channels, std:
   });
   for (size_t i = 0; i < kCount; ++i) {
     write(y + i * kWidth, best[i]);
-    if (indices != nullptr) write(indices + i * kWidth, where[i]);
+    write(indices + i * kWidth, where[i]);
   }
 }
 
@@ -166,8 +166,7 @@ template <typename T>
 void max_pool(const PoolGeometry& geometry, const T* x, T* y, int32_t* indices) {
   gather_boxes(geometry, [=, channels = geometry.channels](const Box& box, int64_t image, int64_t output) {
     for_each_packs<T>(channels, [&](int64_t channel, auto zeros) {
-      max_of_box(box, x + image + channel, channels, zeros, y + output + channel,
-                 indices != nullptr ? indices + output + channel : nullptr);
+      max_of_box(box, x + image + channel, channels, zeros, y + output + channel, indices + output + channel);
     });
   });
 }
@@ -181,7 +180,7 @@ void max_pool_grad(const PoolGeometry& geometry, const T* dy, const int32_t* ind
     for (int64_t at = image * size; at < (image + 1) * size; at += channels) {
       for (int64_t channel = 0; channel < channels; ++channel) {
         const int64_t pixel = indices[at + channel];
-        if (pixel >= 0 && pixel < pixels) to[pixel * channels + channel] += dy[at + channel];
+        if (pixel >= 0) to[pixel * channels + channel] += dy[at + channel];
       }
     }
   });

@@ -1,0 +1,156 @@
+#include <cmath>
+
+#include "graph/apply.h"
+#include "ops/resample.h"
+#include "sampan/ops/creation.h"
+#include "sampan/ops/elementwise.h"
+#include "sampan/ops/indexing.h"
+#include "sampan/ops/reduction.h"
+#include "sampan/ops/view.h"
+
+namespace sampan {
+namespace {
+
+constexpr const char* kName = "interpolate";
+constexpr double kLargestScale = 1 << 30;
+
+Tensor as_real(Size size) { return ones({}, DType::kFloat64) * size; }
+
+// How far the source moves for each step of the output. Choices are made by arithmetic, as sizes may be symbols.
+Tensor step_along(const Tensor& x, const Interpolation& options, int axis) {
+  const Size input = x.size(axis + 2), output = options.size[axis];
+  if (options.align_corners) return as_real((input - 1) * min(output - 1, Size(1))) / max(output - 1, Size(1));
+  Tensor step = options.scales.empty() ? as_real(input) / output : as_real(1) / options.scales[axis];
+  // Paddle reads a lone output of an image from its first pixel.
+  if (x.rank() == 4 && !options.antialias) step = step * min(output - 1, Size(1));
+  Size change = 0;
+  for (int i = 0; i < options.size.size(); ++i) {
+    change += max(options.size[i], x.size(i + 2)) - min(options.size[i], x.size(i + 2));
+  }
+  // It also copies an input whose sizes all stay, whatever the scales.
+  return where(as_real(change) > 0, step, 1);
+}
+
+Tensor triangle(const Tensor& distance) { return maximum(1 - abs(distance), 0); }
+
+// Keys' cubic convolution filter, whose slope at a distance of 1 is `slope`.
+Tensor cubic(const Tensor& distance, double slope) {
+  const Tensor d = minimum(abs(distance), 2);
+  return where(d <= 1, ((slope + 2) * d - (slope + 3)) * d * d + 1, slope * (((d - 5) * d + 8) * d - 4));
+}
+
+// The source positions and weights of each output, both [taps, outputs].
+struct Taps {
+  Tensor positions;
+  Tensor weights;
+};
+
+Tensor positions_from(const Tensor& first, Size count) { return first + unsqueeze(iota(count, first.dtype()), {1}); }
+
+Taps plain_taps(const Tensor& outputs, const Tensor& step, const Interpolation& options) {
+  const bool is_cubic = options.mode == SampleMode::kCubic;
+  const bool aligns_edges = !options.align_corners && (is_cubic || options.align_mode == 0);
+  const Tensor centers = aligns_edges ? (outputs + 0.5) * step - 0.5 : outputs * step;
+  const Tensor positions = is_cubic ? positions_from(floor(centers) - 1, 4) : positions_from(floor(centers), 2);
+  return {positions, is_cubic ? cubic(positions - centers, -0.75) : triangle(positions - centers)};
+}
+
+Taps antialiased_taps(const Tensor& outputs, const Tensor& step, Size input, const Interpolation& options) {
+  const bool is_cubic = options.mode == SampleMode::kCubic;
+  const int radius = is_cubic ? 2 : 1;
+  const Size widest = ceil_div(input, max(outputs.size(0) - (options.align_corners ? 1 : 0), Size(1)));
+  const Tensor centers = (outputs + 0.5) * step - 0.5, width = maximum(step, 1);
+  const Tensor positions = positions_from(ceil(centers - radius * width), 2 * radius * widest + 1);
+  const Tensor distances = (positions - centers) / width;
+  const Tensor weights =
+      where((positions >= 0) & (positions < input), is_cubic ? cubic(distances, -0.5) : triangle(distances), 0);
+  const Tensor totals = sum(weights, {0});
+  return {positions, weights / where(equal(totals, 0), 1, totals)};
+}
+
+Tensor gather_clamped(const Tensor& x, const Tensor& positions, int axis) {
+  return index_select(x, clip(cast(positions, DType::kInt64), 0, x.size(axis) - 1), axis);
+}
+
+Tensor weighted_sum(const Tensor& x, const Taps& taps, int axis) {
+  Shape spread = taps.weights.shape();
+  spread.resize(x.rank() + 1 - axis, 1);
+  return sum(gather_clamped(x, taps.positions, axis) * reshape(taps.weights, spread), {axis});
+}
+
+Tensors interpolate_body(const Call& call) {
+  const auto& options = call.attrs<Interpolation>();
+  const Tensor& x = call.input();
+  const bool is_nearest = options.mode == SampleMode::kNearest;
+  const DType real = x.dtype() == DType::kFloat64 && !is_nearest ? DType::kFloat64 : DType::kFloat32;
+  Tensor y = is_nearest ? x : cast(x, real);
+  // The last axis is the slowest to gather along, so it goes first, while an enlarged image is still small.
+  for (int axis = x.rank() - 1; axis >= 2; --axis) {
+    const Size input = x.size(axis), output = options.size[axis - 2];
+    check(!known_less(input, 1), kName, "x is ", x.shape(), "; a spatial axis is empty");
+    check(!known_less(output, 1), kName, "the output's size is ", options.size, "; each must be positive");
+    const Tensor outputs = iota(output, real), step = cast(step_along(x, options, axis - 2), real);
+    if (is_nearest) {
+      y = gather_clamped(y, outputs * step + (options.align_corners ? 0.5 : 0.0), axis);
+    } else {
+      y = weighted_sum(
+          y, options.antialias ? antialiased_taps(outputs, step, input, options) : plain_taps(outputs, step, options),
+          axis);
+    }
+  }
+  return {cast(y, x.dtype())};
+}
+
+template <class List>
+List for_each_axis(const char* name, List items, const Tensor& x) {
+  const int axes = x.rank() - 2;
+  check(axes >= 1 && axes <= 3, kName, "x is ", x.shape(), "; it needs a batch, channels and 1 to 3 spatial axes");
+  check(items.size() == 1 || items.size() == axes, kName, name, " is ", items, " but x has ", axes, " spatial axes");
+  const auto first = items[0];
+  items.resize(axes, first);
+  return items;
+}
+
+// A scale with a short binary fraction keeps a symbolic size in closed form. Any other has to round as a double does.
+Size scaled_size(Size size, double scale) {
+  check(scale > 0 && scale <= kLargestScale, kName, "scale_factor is ", scale, "; it must be above 0 and at most ",
+        kLargestScale);
+  for (int64_t divisor = 1; divisor <= 1024; divisor *= 2) {
+    const double factor = scale * static_cast<double>(divisor);
+    if (factor == std::floor(factor)) return size * static_cast<int64_t>(factor) / divisor;
+  }
+  if (!size.is_symbolic()) return Scalar(static_cast<double>(size.value()) * scale).integer();
+  return to_sizes(cast(cast(from_sizes({size}), DType::kFloat64) * scale, DType::kInt64))[0];
+}
+
+}  // namespace
+
+const Op kInterpolate{.name = kName, .body = interpolate_body};
+
+Shape scaled_sizes(const Tensor& x, const SmallVector<double, 3>& scales) {
+  Shape sizes;
+  for (const double scale : for_each_axis("scale_factor", scales, x)) {
+    sizes.push_back(scaled_size(x.size(sizes.size() + 2), scale));
+  }
+  return sizes;
+}
+
+Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
+  const bool is_nearest = options.mode == SampleMode::kNearest;
+  check_type(is_nearest || is_floating(x.dtype()) || is_integer(x.dtype()), kName, "x is ", x.dtype(),
+             "; only the nearest mode takes that");
+  check(options.size.empty() != options.scales.empty(), kName, "give exactly one of size and scale_factor");
+  check(options.align_mode == 0 || options.align_mode == 1, kName, "align_mode is ", options.align_mode,
+        "; it must be 0 or 1");
+  check(!is_nearest || !options.antialias, kName, "antialias needs a linear or cubic mode");
+  Interpolation interpolation{options};
+  if (options.scales.empty()) {
+    interpolation.size = for_each_axis("size", options.size, x);
+  } else {
+    interpolation.scales = for_each_axis("scale_factor", options.scales, x);
+    interpolation.size = scaled_sizes(x, options.scales);
+  }
+  return apply(kInterpolate, {x}, interpolation);
+}
+
+}  // namespace sampan
