@@ -3,3 +3,6 @@
 from sampan.nn.functional.conv import *
 from sampan.nn.functional.distance import *
 from sampan.nn.functional.loss import *
+from sampan.nn.functional.norm import *
+from sampan.nn.functional.pooling import *
+from sampan.nn.functional.vision import *

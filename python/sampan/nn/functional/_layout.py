@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -30,3 +31,13 @@ def from_channels_first(y: Tensor, data_format: str) -> Tensor:
     if data_format[1] == "C" or y.ndim < 3:
         return y
     return y.transpose([0, *range(2, y.ndim), 1])
+
+
+def spatial_pairs(op: str, padding: Sequence[Any], data_format: str) -> list[int]:
+    """Flatten a (before, after) pair for each axis of the input, leaving out the batch and the channels."""
+    if len(padding) != len(data_format) or any(not isinstance(p, (list, tuple)) or len(p) != 2 for p in padding):
+        raise ValueError(f"{op}: padding is {padding}; nested padding needs a pair for each axis of {data_format}")
+    pairs = dict(zip(data_format, padding))
+    if any(pairs.pop("N")) or any(pairs.pop("C")):
+        raise ValueError(f"{op}: padding is {padding}; the batch and channel axes of {data_format} cannot be padded")
+    return [side for pair in pairs.values() for side in pair]

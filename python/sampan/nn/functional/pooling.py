@@ -6,11 +6,15 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from sampan.nn.functional.conv import _spatial_pairs
-
 from sampan import _C
 from sampan._decorators import keywords
-from sampan.nn.functional._layout import FORMATS, check_spatial_axes, from_channels_first, to_channels_first
+from sampan.nn.functional._layout import (
+    FORMATS,
+    check_spatial_axes,
+    from_channels_first,
+    spatial_pairs,
+    to_channels_first,
+)
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -51,7 +55,7 @@ def _padding(op: str, padding: Any, ceil_mode: bool, data_format: str) -> tuple[
     if not isinstance(padding, (list, tuple)):
         return padding, padding, False
     if any(isinstance(item, (list, tuple)) for item in padding):
-        padding = _spatial_pairs(op, padding, data_format)
+        padding = spatial_pairs(op, padding, data_format)
     if len(padding) == 2 * (len(data_format) - 2):
         return padding[::2], padding[1::2], False
     return padding, padding, False
