@@ -12,12 +12,13 @@
 namespace sampan::cpu::isa::direct {
 namespace {
 
-constexpr int64_t kDepthBlock = 320;
+constexpr int64_t kDepthBlock = 640;
+constexpr int64_t kChannelBlock = 256;
 constexpr int64_t kTasksPerThread = 4;
 // Multiplications below which a task is not worth handing to another thread.
 constexpr int64_t kSmallestTask = 1 << 17;
 
-int64_t quarter_of_l2_floats() { return cache_sizes().l2 / 4 / static_cast<int64_t>(sizeof(float)); }
+int64_t half_of_l2_floats() { return cache_sizes().l2 / 2 / static_cast<int64_t>(sizeof(float)); }
 
 int64_t wanted_tasks(int64_t multiplications) {
   if (thread_count() == 1) return 1;
@@ -208,12 +209,7 @@ void compute_region(const Images& images, const PackedWeights& weights, const Ph
   block.c_stride = scatters ? patch_stride(region.channels) : pixel_stride;
   for (int64_t begin = 0; begin < patches.depth(); begin += depth_block) {
     block.depth = std::min(depth_block, patches.depth() - begin);
-    if (gathers) {
-      patches.gather(region.first_pixel, region.pixels, begin, begin + block.depth, gathered.as<float>());
-      block.a = {gathered.as<float>(), patch_stride(block.depth), 1};
-    } else {
-      block.a = {patches.source + region.first_pixel * patches.pixel_stride + begin, patches.pixel_stride, 1};
-    }
+    block.a = patches.matrix(region.first_pixel, region.pixels, begin, begin + block.depth, gathered.as<float>());
     block.b = weights.from(region.group, first_weight_row + begin, region.first_channel);
     block.accumulate = begin > 0;
     block.bias = begin == 0 && images.bias != nullptr ? images.bias + channel : nullptr;
@@ -225,14 +221,14 @@ void compute_region(const Images& images, const PackedWeights& weights, const Ph
 void run_phase(const Images& images, const PackedWeights& weights, const Phase& phase, int64_t first_weight_row) {
   const int64_t pixels = images.batch * phase.height.window.output * phase.width.window.output;
   if (pixels == 0) return;
+  constexpr int64_t kFewestPixels = 4 * kTileRows;
   const int64_t depth = phase.taps() * weights.sources();
-  const int64_t fitting = quarter_of_l2_floats() / std::min(depth, kDepthBlock);
   const int64_t wanted = wanted_tasks(pixels * depth * weights.results() * images.groups);
-  const int64_t channel_block = even_piece(weights.results(), std::clamp<int64_t>(fitting, 128, 512), kTileCols);
+  const int64_t channel_block = even_piece(weights.results(), kChannelBlock, kTileCols);
   const int64_t channel_blocks = ceil_div(weights.results(), channel_block);
   const int64_t share = ceil_div(pixels, ceil_div(wanted, images.groups * channel_blocks));
-  const int64_t most_pixels = std::min(fitting, 2 * quarter_of_l2_floats() / channel_block);
-  const int64_t pixel_block = even_piece(pixels, std::max<int64_t>(std::min(share, most_pixels), 24), kTileRows);
+  const int64_t most_pixels = half_of_l2_floats() / std::max(std::min(depth, kDepthBlock), channel_block);
+  const int64_t pixel_block = even_piece(pixels, std::max(std::min(share, most_pixels), kFewestPixels), kTileRows);
   const int64_t pixel_blocks = ceil_div(pixels, pixel_block);
 
   parallel_tasks(images.groups * channel_blocks * pixel_blocks, [&](int64_t task) {
@@ -274,24 +270,31 @@ void store_filters(const float* sums, int64_t channels, int64_t taps, float* to)
 // Sums the gradients' channels times the patches over pixels [begin, end), into filters `filter_stride` apart.
 void sum_filters(const Patches& gradients, const Patches& patches, int64_t begin, int64_t end, float* filters,
                  int64_t filter_stride) {
+  constexpr int64_t kPixelChunk = 128;
+  // Wider pixels, read in place, would crowd into few cache sets.
+  constexpr int64_t kWidestUncopied = 32;
   const int64_t taps = patches.height.kernel * patches.width.kernel;
   const int64_t outputs = gradients.channels;
   const int64_t stride = patch_stride(patches.depth());
-  const int64_t chunk = even_piece(end - begin, std::clamp<int64_t>(quarter_of_l2_floats() / stride, 16, 128));
+  const int64_t chunk = even_piece(end - begin, std::clamp<int64_t>(half_of_l2_floats() / stride, 16, kPixelChunk));
+  const bool copies_left = gradients.pixel_stride > kWidestUncopied;
+  const bool copies_right =
+      !patches.are_pixels() || patches.pixel_stride > kWidestUncopied || patches.channels % kLanes != 0;
   const Scratch left = floats(chunk * patch_stride(outputs));
   const Scratch right = floats(chunk * stride);
   const Scratch sums = taps > 1 ? floats(outputs * stride) : Scratch();
-  // Gathering leaves the end of a row's last vector alone if runs are short; stale bits there could be slow denormals.
-  std::fill_n(right.as<float>(), chunk * stride, 0.0F);
+  // Whole vectors of each row are multiplied, and stale bits past its end could be slow denormals.
+  for (int64_t row = 0; row < chunk; ++row) store(right.as<float>() + row * stride + patches.depth() - 1, Vec{});
   for (int64_t pixel = begin; pixel < end; pixel += chunk) {
     const int64_t count = std::min(chunk, end - pixel);
-    gradients.gather(pixel, count, 0, outputs, left.as<float>());
-    patches.gather(pixel, count, 0, patches.depth(), right.as<float>());
+    const MatrixView a = gradients.matrix(pixel, count, 0, outputs, copies_left ? left.as<float>() : nullptr);
+    const MatrixView b = patches.matrix(pixel, count, 0, patches.depth(), copies_right ? right.as<float>() : nullptr);
+    const int64_t columns = taps > 1 ? round_up(patches.depth(), kLanes) : patches.depth();
     multiply_block({.rows = outputs,
-                    .columns = taps > 1 ? round_up(patches.depth(), kLanes) : patches.depth(),
+                    .columns = columns,
                     .depth = count,
-                    .a = {left.as<float>(), 1, patch_stride(outputs)},
-                    .b = {.data = right.as<float>(), .row_stride = stride},
+                    .a = a.transposed(),
+                    .b = {.data = b.data, .row_stride = b.row_stride},
                     .c = taps > 1 ? sums.as<float>() : filters,
                     .c_stride = taps > 1 ? stride : filter_stride,
                     .accumulate = pixel > begin});
@@ -331,8 +334,10 @@ void weight_grad(const Window& window, const float* x, const float* dy, float* d
   const int64_t pixels = window.batch * window.height.output * window.width.output;
   const int64_t size = window.out_channels * inputs * taps;
 
-  const int64_t input_block = std::min(inputs, even_piece(inputs, std::max<int64_t>(kDepthBlock / taps, 1), kLanes));
-  const int64_t output_block = even_piece(outputs, 132, kTileRows);
+  constexpr int64_t kOutputBlock = 22 * kTileRows;
+  const int64_t most_inputs = std::clamp<int64_t>(kDepthBlock / taps, 1, kChannelBlock);
+  const int64_t input_block = std::min(inputs, even_piece(inputs, most_inputs, kLanes));
+  const int64_t output_block = even_piece(outputs, kOutputBlock, kTileRows);
   const int64_t input_blocks = ceil_div(inputs, input_block);
   const int64_t output_blocks = ceil_div(outputs, output_block);
   const int64_t blocks = window.groups * output_blocks * input_blocks;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "backends/cpu/isa/matrix_table.h"
 #include "backends/cpu/isa/window.h"
 
 namespace sampan::cpu::isa {
@@ -20,8 +21,9 @@ struct Patches {
   int64_t depth() const { return height.kernel * width.kernel * channels; }
   // Whether patch i is pixel i, so that the source is the matrix itself.
   bool are_pixels() const;
-  // Copies values [begin, end) of `rows` patches to rows that lie `patch_stride(end - begin)` apart.
-  void gather(int64_t first_row, int64_t rows, int64_t begin, int64_t end, float* to) const;
+  // Values [begin, end) of `rows` patches, gathered in `space` at `patch_stride(end - begin)`. If they are pixels,
+  // `space` may be null, and they are read where they lie.
+  MatrixView matrix(int64_t first_row, int64_t rows, int64_t begin, int64_t end, float* space) const;
 };
 
 // An odd number of cache lines, so that a column spreads over all cache sets, with room for a vector past the end.

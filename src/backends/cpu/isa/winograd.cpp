@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <atomic>
 
-#include "backends/cpu/caches.h"
 #include "backends/cpu/isa/gemm_tile.h"
 #include "backends/cpu/isa/winograd_points.h"
 
 namespace sampan::cpu::isa::winograd {
 namespace {
+
+// The 36 points of a block of filters this many channels square take 144 KiB, which any level 2 cache holds.
+constexpr int64_t kChannelBlock = 32;
 
 // A convolution from source images to result images. The input gradient is one too, with the filters turned round.
 struct Pass {
@@ -33,6 +35,35 @@ Tiling input_tiling(const Window& window, const Tiling& result) {
           window.width.pad,    result.tile_rows,   result.tile_columns};
 }
 
+// Filters come from main memory, so each of the 36 products fetches a share of those that are needed next.
+struct Upcoming {
+  const float* data = nullptr;
+  int64_t rows = 0;
+  int64_t row_size = 0;
+  int64_t row_stride = 0;
+
+  // g++ drops a call that does nothing but prefetch.
+  SAMPAN_INLINE void fetch_share(int point) const {
+    constexpr int64_t kLine = 16;
+    const int64_t row_lines = ceil_div(row_size, kLine);
+    const int64_t end = rows * row_lines * (point + 1) / kPoints;
+    int64_t line = rows * row_lines * point / kPoints;
+    while (line < end) {
+      const int64_t row = line / row_lines;
+      for (; line < std::min(end, (row + 1) * row_lines); ++line) {
+        __builtin_prefetch(data + row * row_stride + (line - row * row_lines) * kLine, 0, 2);
+      }
+    }
+  }
+};
+
+Upcoming upcoming_filters(const WeightView& weights, Range sources, Range results) {
+  if (sources.count <= 0) return {};
+  const float* data = weights.data + sources.first * weights.source_stride + results.first * weights.result_stride;
+  if (weights.source_stride == kTaps) return {data, results.count, sources.count * kTaps, weights.result_stride};
+  return {data, sources.count, results.count * kTaps, weights.source_stride};
+}
+
 // How a pass is cut. A task computes `tiles` by `results`, `sources` channels at a time.
 struct Blocking {
   int64_t tiles;
@@ -42,8 +73,8 @@ struct Blocking {
 
 // The product of one block, given a way to get the points of each operand for a range of source channels.
 template <class Sources, class Filters>
-bool compute_block(const Pass& pass, int64_t source_block, Range tiles, Range results, Sources sources,
-                   Filters filters) {
+bool compute_block(const Pass& pass, int64_t source_block, Range tiles, Range results, Sources sources, Filters filters,
+                   bool fetches_filters) {
   const int64_t columns = round_up(results.count, kLanes);
   const PointBuffer products(tiles.count, columns);
   for (int64_t step = 0; step * source_block < pass.weights.sources; ++step) {
@@ -52,7 +83,10 @@ bool compute_block(const Pass& pass, int64_t source_block, Range tiles, Range re
     const Points right = filters(step, channels);
     Block block{.rows = tiles.count, .columns = columns, .depth = channels.count, .c_stride = columns};
     block.accumulate = step > 0;
+    const Range next = piece_of(pass.weights.sources, source_block, step + 1);
+    const Upcoming upcoming = fetches_filters ? upcoming_filters(pass.weights, next, results) : Upcoming();
     for (int point = 0; point < kPoints; ++point) {
+      upcoming.fetch_share(point);
       block.a = {left.at(point), left.row_stride, 1};
       block.b = {.data = right.at(point), .panel_stride = channels.count * kTileCols};
       block.c = products[0].at(point);
@@ -65,8 +99,8 @@ bool compute_block(const Pass& pass, int64_t source_block, Range tiles, Range re
 // For many tiles: transforms all filters first, and the sources as they are needed.
 bool run_with_stored_filters(const Pass& pass) {
   const WeightView& weights = pass.weights;
-  const Blocking blocking{.tiles = even_piece(pass.tiles(), 24),
-                          .sources = even_piece(weights.sources, 128, kLanes),
+  const Blocking blocking{.tiles = even_piece(pass.tiles(), 3 * kTileRows),
+                          .sources = even_piece(weights.sources, kMostChannels / 2, kLanes),
                           .results = even_piece(weights.results, kMostChannels, kTileCols)};
   const int64_t steps = ceil_div(weights.sources, blocking.sources);
   const int64_t panels = ceil_div(weights.results, kTileCols);
@@ -93,7 +127,7 @@ bool run_with_stored_filters(const Pass& pass) {
       return sources[0];
     };
     const auto find_filters = [&](int64_t step, Range channels) { return filters_from(step, channels, results.first); };
-    if (!compute_block(pass, blocking.sources, tiles, results, transform_sources, find_filters)) finite = false;
+    if (!compute_block(pass, blocking.sources, tiles, results, transform_sources, find_filters, false)) finite = false;
   });
   return finite;
 }
@@ -102,7 +136,9 @@ bool run_with_stored_filters(const Pass& pass) {
 bool run_with_stored_sources(const Pass& pass) {
   const WeightView& weights = pass.weights;
   const Blocking blocking{
-      .tiles = pass.tiles(), .sources = even_piece(weights.sources, 64, kLanes), .results = round_up(16, kTileCols)};
+      .tiles = pass.tiles(),
+      .sources = even_piece(weights.sources, kChannelBlock, kLanes),
+      .results = round_up(std::min(kChannelBlock, ceil_div(weights.results, thread_count())), kTileCols)};
   const int64_t steps = ceil_div(weights.sources, blocking.sources);
   const PointBuffer sources(blocking.tiles, blocking.sources, steps);
   constexpr int64_t kTilesPerTask = 8;
@@ -125,7 +161,7 @@ bool run_with_stored_sources(const Pass& pass) {
       filters_to_points(weights, pass.flipped, channels, results, filters[0]);
       return filters[0];
     };
-    if (!compute_block(pass, blocking.sources, {0, blocking.tiles}, results, find_sources, transform_filters)) {
+    if (!compute_block(pass, blocking.sources, {0, blocking.tiles}, results, find_sources, transform_filters, true)) {
       finite = false;
     }
   });
@@ -139,11 +175,12 @@ bool run(const Pass& pass) {
 
 // Sums the weight gradient over some tiles, a chunk of them at a time.
 bool sum_filters(const Window& window, const float* x, const float* dy, Range all_tiles, float* dweight) {
+  constexpr int64_t kTileChunk = 64;
   const Tiling outputs = result_tiling(window.height.output, window.width.output, window.out_channels);
   const Tiling inputs = input_tiling(window, outputs);
-  const int64_t chunk = even_piece(all_tiles.count, 128);
-  const int64_t input_block = even_piece(inputs.channels, 32, kTileCols);
-  const int64_t output_block = even_piece(outputs.channels, 32, kLanes);
+  const int64_t chunk = even_piece(all_tiles.count, kTileChunk);
+  const int64_t input_block = even_piece(inputs.channels, kChannelBlock, kTileCols);
+  const int64_t output_block = even_piece(outputs.channels, 8 * kTileRows, kLanes);
   const int64_t input_blocks = ceil_div(inputs.channels, input_block);
   const int64_t output_blocks = ceil_div(outputs.channels, output_block);
   const PointBuffer sources(chunk, input_block, input_blocks);
@@ -166,13 +203,15 @@ bool sum_filters(const Window& window, const float* x, const float* dy, Range al
       const PointBuffer products(rows.count, input_block);
       Block block{.rows = rows.count, .columns = round_up(columns.count, kLanes), .depth = tiles.count};
       block.c_stride = input_block;
+      float* filters = dweight + (rows.first * inputs.channels + columns.first) * kTaps;
+      const Upcoming upcoming{filters, rows.count, columns.count * kTaps, inputs.channels * kTaps};
       for (int point = 0; point < kPoints; ++point) {
+        upcoming.fetch_share(point);
         block.a = {gradients[task / input_blocks].at(point), 1, output_block};
         block.b = {.data = sources[task % input_blocks].at(point), .row_stride = input_block};
         block.c = products[0].at(point);
         multiply_block(block);
       }
-      float* filters = dweight + (rows.first * inputs.channels + columns.first) * kTaps;
       if (!points_to_filters(products[0], rows.count, columns.count, step > 0, filters, inputs.channels * kTaps)) {
         finite = false;
       }
