@@ -1,0 +1,190 @@
+"""Products of vectors and matrices, and their norms."""
+
+from __future__ import annotations
+
+import importlib.util
+import math
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from sampan import _C
+from sampan._decorators import _store, in_place, keywords
+from sampan._shapes import may_match
+
+if TYPE_CHECKING:
+    from sampan._typing import DTypeLike, Tensor
+
+__all__ = [
+    "addmm",
+    "addmm_",
+    "baddbmm",
+    "bmm",
+    "dist",
+    "dot",
+    "inner",
+    "matmul",
+    "mm",
+    "mv",
+    "norm",
+    "outer",
+    "t",
+    "t_",
+]
+
+# Importing the package would load the library at once, with threads of its own.
+if (_blas := importlib.util.find_spec("scipy_openblas32")) and _blas.origin:
+    _C.set_blas_path(os.path.join(os.path.dirname(_blas.origin), "lib", "libscipy_openblas.so"))
+
+
+def _check_ranks(op: str, x: Tensor, y: Tensor, x_rank: int, y_rank: int) -> None:
+    if x.ndim != x_rank or y.ndim != y_rank:
+        raise ValueError(f"{op}: the operands are {x.shape} and {y.shape}; they must be {x_rank}-D and {y_rank}-D")
+
+
+@keywords(x="input", y="other", out=True)
+def matmul(
+    x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, name: str | None = None
+) -> Tensor:
+    """The matrix product over the last two axes. Other axes broadcast, and a vector acts as a row or a column."""
+    return _C.matmul(x, y, transpose_x, transpose_y)
+
+
+def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
+    """`matmul` without transposing."""
+    return _C.matmul(input, mat2, False, False)
+
+
+@keywords(x="input", y="mat2", out=True)
+def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The products of two equally long stacks of matrices."""
+    _check_ranks("bmm", x, y, 3, 3)
+    if not may_match(x.shape[:1], y.shape[:1]):
+        raise ValueError(f"bmm: x is {x.shape} and y is {y.shape}; their first sizes must be equal")
+    return _C.matmul(x, y, False, False)
+
+
+def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
+    """The product of a matrix and a vector."""
+    _check_ranks("mv", x, vec, 2, 1)
+    return _C.matmul(x, vec, False, False)
+
+
+@keywords(x="input", y="tensor", out=True)
+def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The dot product of two vectors, or of each pair of rows of two matrices."""
+    if x.ndim not in (1, 2) or not may_match(x.shape, y.shape):
+        raise ValueError(f"dot: x is {x.shape} and y is {y.shape}; they must have the same shape, of one or two axes")
+    if x.ndim == 1:
+        return _C.matmul(x, y, False, False)
+    return _C.matmul(x.unsqueeze(1), y.unsqueeze(2), False, False).squeeze([1, 2])
+
+
+@keywords(x="input", y="vec2", out=True)
+def outer(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The matrix of each element of `x` times each element of `y`."""
+    return x.flatten().unsqueeze(1) * y.flatten()
+
+
+def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """Dot products along the last axes. The result has the other axes of `x`, then those of `y`."""
+    if x.ndim == 0 or y.ndim == 0:
+        return x * y
+    if y.ndim <= 2:
+        return _C.matmul(x, y, False, True)
+    return _C.matmul(x.unsqueeze([-2] * (y.ndim - 1)), y, False, True).squeeze(-2)
+
+
+def _add_product(input: Tensor, x: Tensor, y: Tensor, beta: float, alpha: float) -> Tensor:
+    product = _C.matmul(x, y, False, False)
+    if alpha != 1:
+        product = product * alpha
+    if beta == 0:
+        return product + _C.where(input.isfinite(), input, 0) * 0
+    return product + (input if beta == 1 else input * beta)
+
+
+def addmm(
+    input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
+) -> Tensor:
+    """`beta * input + alpha * x @ y` for matrices. With `beta=0`, NaN in `input` does not reach the result."""
+    _check_ranks("addmm", x, y, 2, 2)
+    return _add_product(input, x, y, beta, alpha)
+
+
+def baddbmm(
+    input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
+) -> Tensor:
+    """`addmm` for stacks of matrices."""
+    _check_ranks("baddbmm", x, y, 3, 3)
+    return _add_product(input, x, y, beta, alpha)
+
+
+def t(input: Tensor, name: str | None = None) -> Tensor:
+    """The transpose of a matrix. Vectors and scalars stay as they are."""
+    if input.ndim > 2:
+        raise ValueError(f"t: input is {input.shape}; it may have two axes at most, so use transpose")
+    return input.transpose([1, 0]) if input.ndim == 2 else input
+
+
+addmm_ = in_place(addmm)
+t_ = in_place(t, rebinds=True)
+
+
+@keywords(p="ord", axis="dim", out=True)
+def vector_norm(
+    x: Tensor,
+    p: float = 2.0,
+    axis: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """The p-norm of the elements along `axis`, or of all of them. For `p=0` it counts those that are not zero."""
+    return _C.vector_norm(x if dtype is None else x.astype(dtype), p, axis, keepdim)
+
+
+def matrix_norm(
+    x: Tensor, p: float | str = "fro", axis: Sequence[int] = (-2, -1), keepdim: bool = False, name: str | None = None
+) -> Tensor:
+    """The Frobenius norm, or the largest (`p` > 0) or smallest sum of magnitudes in a column (1) or a row (inf)."""
+    if not isinstance(axis, Sequence) or len(axis) != 2:
+        raise ValueError(f"matrix_norm: axis is {axis}; it must name two axes")
+    if p == "fro":
+        return _C.vector_norm(x, 2, axis, keepdim)
+    if p in (2, -2, "nuc"):
+        raise NotImplementedError(f"matrix_norm: p={p!r} needs singular values, which sampan lacks; 'fro' does not")
+    if isinstance(p, str) or abs(p) not in (1, math.inf):
+        raise ValueError(f"matrix_norm: p is {p!r}; it must be 'fro', 'nuc', or plus or minus 1, 2 or inf")
+    sums = _C.vector_norm(x, 1, axis[0] if abs(p) == 1 else axis[1], True)
+    return _C.vector_norm(sums, math.copysign(math.inf, p), axis, keepdim)
+
+
+@keywords(x=("input", "A"), p="ord", axis="dim")
+def norm(
+    x: Tensor,
+    p: float | str | None = None,
+    axis: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    out: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`matrix_norm` if `axis` names two axes, and otherwise `vector_norm`. The default `p` is 2."""
+    if dtype is not None:
+        x = x.astype(dtype)
+    if p is None:
+        p = 2
+    if isinstance(axis, Sequence) and len(axis) == 2:
+        result = matrix_norm(x, p, axis, keepdim)
+    elif isinstance(p, str) and p != "fro":
+        result = matrix_norm(x, p, (-2, -1), keepdim)
+    else:
+        result = _C.vector_norm(x, 2 if p == "fro" else p, axis, keepdim)
+    return result if out is None else _store(out, result)
+
+
+def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
+    """The p-norm of `x - y`."""
+    return _C.vector_norm(x - y, p, None, False)
