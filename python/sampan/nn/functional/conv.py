@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan.nn.functional._layout import FORMATS, spatial_pairs
 
 if TYPE_CHECKING:
     from sampan._typing import ShapeLike, Tensor
@@ -16,24 +17,12 @@ if TYPE_CHECKING:
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
 
-_FORMATS = {"1": ("NCL", "NLC"), "2": ("NCHW", "NHWC"), "3": ("NCDHW", "NDHWC")}
-
-
-def _spatial_pairs(op: str, padding: Sequence[Any], data_format: str) -> list[int]:
-    """Flatten a (before, after) pair for each axis of the input, leaving out the batch and the channels."""
-    if len(padding) != len(data_format) or any(not isinstance(p, (list, tuple)) or len(p) != 2 for p in padding):
-        raise ValueError(f"{op}: padding is {padding}; nested padding needs a pair for each axis of {data_format}")
-    pairs = dict(zip(data_format, padding))
-    if any(pairs.pop("N")) or any(pairs.pop("C")):
-        raise ValueError(f"{op}: padding is {padding}; the batch and channel axes of {data_format} cannot be padded")
-    return [side for pair in pairs.values() for side in pair]
-
 
 def _options(
     op: str, stride: PerAxis, padding: Any, dilation: PerAxis, groups: int, data_format: str
 ) -> tuple[Any, ...]:
     """The fields of the C++ `ConvolutionOptions`."""
-    channels_first, channels_last = _FORMATS[op[len("conv")]]
+    channels_first, channels_last = FORMATS[int(op[len("conv")])]
     if data_format not in (channels_first, channels_last):
         raise ValueError(f"{op}: data_format is {data_format!r}; it must be {channels_first!r} or {channels_last!r}")
     same = False
@@ -42,7 +31,7 @@ def _options(
             raise ValueError(f"{op}: padding is {padding!r}; as a word it must be 'SAME' or 'VALID'")
         same, padding = padding.upper() == "SAME", 0
     elif isinstance(padding, (list, tuple)) and padding and isinstance(padding[0], (list, tuple)):
-        padding = _spatial_pairs(op, padding, data_format)
+        padding = spatial_pairs(op, padding, data_format)
     return stride, padding, dilation, groups, same, data_format == channels_last
 
 
