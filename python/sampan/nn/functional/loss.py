@@ -58,10 +58,11 @@ def _check_values(op: str, wrong: Callable[[], Tensor], rule: str) -> None:
         raise ValueError(f"{op}: {rule}")
 
 
-def _log_or_floor(x: Tensor, floor: float) -> Tensor:
-    """`max(log(x), floor)`, with a finite gradient at zero."""
-    is_zero = x == 0
-    return sampan.where(is_zero, floor, sampan.where(is_zero, 1.0, x).log()).clip(min=floor)
+def _log_probability(p: Tensor) -> Tensor:
+    """`log(p)`, stopped at -100. The slope stops at 1e12: finite at zero, but still pointing away from it."""
+    tiny = p < 1e-12
+    constant = p.detach()
+    return sampan.where(tiny, constant.log().clip(min=-100.0) + (p - constant) * 1e12, sampan.where(tiny, 1.0, p).log())
 
 
 def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
@@ -109,7 +110,8 @@ def binary_cross_entropy(
     op = "binary_cross_entropy"
     label = _matching_label(op, input, label)
     _check_values(op, lambda: (input < 0) | (input > 1), "the input must lie in [0, 1]; apply sigmoid to logits")
-    loss = (label - 1) * _log_or_floor(1 - input, -100.0) - label * _log_or_floor(input, -100.0)
+    p = input.astype("float32") if input.dtype == sampan.float16 else input
+    loss = ((label - 1) * _log_probability(1 - p) - label * _log_probability(p)).astype(input.dtype)
     return _reduce(op, loss if weight is None else loss * weight, reduction)
 
 
