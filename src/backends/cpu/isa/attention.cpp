@@ -15,9 +15,6 @@ namespace {
 /// Short causal sequences gain more from the keys that thin bands skip than they lose by packing keys more often.
 int64_t band_height(const Attention& p) { return std::min<int64_t>(p.queries, p.causal && p.keys <= 256 ? 48 : 96); }
 
-/// An odd number of cache lines spreads the rows over all the cache's sets.
-int64_t score_stride(const Attention& p) { return (ceil_div(p.keys, kCacheLineFloats) | 1) * kCacheLineFloats; }
-
 /// Some consecutive queries of one head, and the keys that they see.
 struct Band {
   Band(const Attention& p, int64_t item, int64_t head, int64_t first)
@@ -26,7 +23,7 @@ struct Band {
         first(first),
         rows(std::min(band_height(p), p.queries - first)),
         keys(p.causal ? std::min(p.keys, first + rows) : p.keys),
-        stride(score_stride(p)),
+        stride(spread_stride(p.keys)),
         query(p.query.at(item, head).from(first, 0)),
         key(p.key.at(item, head / (p.heads / p.key_heads))),
         value(p.value.at(item, head / (p.heads / p.key_heads))) {}
@@ -79,7 +76,7 @@ void attention(const Attention& p, float* output) {
   // Whole heads keep their keys in one core's cache, so bands are handed out singly only when heads are few.
   const int64_t parts = p.batch * p.heads >= int64_t{4} * thread_count() ? 1 : bands;
   parallel_tasks(p.batch * p.heads * parts, [&](int64_t task) {
-    const Scratch weights(height * score_stride(p) * sizeof(float));
+    const Scratch weights(height * spread_stride(p.keys) * sizeof(float));
     for (int64_t index = task % parts; index < bands; index += parts) {
       const Band band(p, task / parts / p.heads, task / parts % p.heads, index * height);
       compute_weights(p, band, weights.as<float>());
@@ -103,9 +100,9 @@ void attention_grad(const Attention& p, const HeadMatrices& output_grad, float* 
     fill_rows_with_zeros(key_sums, p.keys, p.key_width, key_stride);
     fill_rows_with_zeros(value_sums, p.keys, p.value_width, value_stride);
 
-    const Scratch scratch(2 * height * score_stride(p) * sizeof(float));
+    const Scratch scratch(2 * height * spread_stride(p.keys) * sizeof(float));
     float* weights = scratch.as<float>();
-    float* scores_grad = weights + height * score_stride(p);
+    float* scores_grad = weights + height * spread_stride(p.keys);
     for (int64_t head = key_head * group; head < (key_head + 1) * group; ++head) {
       for (int64_t first = 0; first < p.queries; first += height) {
         const Band band(p, item, head, first);

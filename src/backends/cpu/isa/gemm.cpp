@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <vector>
 
 #include "backends/cpu/caches.h"
 #include "backends/cpu/isa/gemm_tile.h"
@@ -20,6 +21,16 @@ constexpr int64_t kWorkPerThread = int64_t{1} << 17;
 /// The size of the equal blocks, each a multiple of `unit`, that cover `count` and stay near or under `limit`.
 int64_t even_block(int64_t count, int64_t limit, int64_t unit) {
   return round_up(ceil_div(count, ceil_div(count, limit)), unit);
+}
+
+/// A few megabytes at most. Each thread keeps its own, which is then already in its core's cache.
+float* packing_space(int64_t floats) {
+  struct alignas(64) CacheLine {
+    float values[kCacheLineFloats];
+  };
+  thread_local std::vector<CacheLine> lines;
+  if (std::ssize(lines) * kCacheLineFloats < floats) lines = std::vector<CacheLine>(ceil_div(floats, kCacheLineFloats));
+  return reinterpret_cast<float*>(lines.data());
 }
 
 Gemm rectangle(Gemm p, int64_t row, int64_t rows, int64_t column, int64_t columns) {
@@ -80,16 +91,16 @@ template <typename Write>
 void dot_products(MatrixView many, int64_t many_count, MatrixView few, int64_t few_count, int64_t depth, Write write) {
   constexpr int kGroup = 8;
   const int64_t stride = round_up(depth, kLanes);
-  Scratch scratch(few_count * stride * kFloatBytes);
-  pack_rows(few, few_count, depth, scratch.as<float>(), stride);
+  float* const packed = packing_space(few_count * stride);
+  pack_rows(few, few_count, depth, packed, stride);
   for (int64_t i = 0; i < many_count;) {
     const int count = many_count - i >= kGroup ? kGroup : 1;
     for (int64_t j = 0; j < few_count; ++j) {
       float results[kGroup];
       if (count == kGroup) {
-        dot_rows<kGroup>(many.from(i, 0), scratch.as<float>() + j * stride, depth, results);
+        dot_rows<kGroup>(many.from(i, 0), packed + j * stride, depth, results);
       } else {
-        dot_rows<1>(many.from(i, 0), scratch.as<float>() + j * stride, depth, results);
+        dot_rows<1>(many.from(i, 0), packed + j * stride, depth, results);
       }
       for (int n = 0; n < count; ++n) write(i + n, j, results[n]);
     }
@@ -129,16 +140,24 @@ void multiply_streaming(const Gemm& p) {
 }
 
 /// A block of b stays in the level 2 cache while a few rows of a stay in level 1. Row-major a is read in place.
+struct Blocking {
+  explicit Blocking(const Gemm& p)
+      : packs_a(p.a.column_stride != 1 && p.columns > kTileCols),
+        rows(packs_a ? even_block(p.rows, kMaxPackedRows, kTileRows) : p.rows),
+        depth(even_block(p.depth, p.a.column_stride == 1 ? 512 : 256, 1)),
+        columns(even_block(p.columns, std::clamp<int64_t>(cache_sizes().l2 / 2 / kFloatBytes / depth, kTileCols, 1024),
+                           kTileCols)) {}
+
+  bool packs_a;
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+};
+
 void multiply_packed(const Gemm& p) {
-  const bool packs_a = p.a.column_stride != 1 && p.columns > kTileCols;
-  const int64_t depth = even_block(p.depth, p.a.column_stride == 1 ? 512 : 256, 1);
-  const auto b_floats = static_cast<int64_t>(cache_sizes().l2) / 2 / kFloatBytes;
-  const int64_t columns = even_block(p.columns, std::clamp<int64_t>(b_floats / depth, kTileCols, 1024), kTileCols);
-  const int64_t rows = packs_a ? even_block(p.rows, kMaxPackedRows, kTileRows) : p.rows;
-  // An odd number of cache lines spreads the rows over all the cache's sets.
-  const int64_t a_stride = (ceil_div(depth, kCacheLineFloats) | 1) * kCacheLineFloats;
-  Scratch scratch((depth * columns + (packs_a ? rows * a_stride : 0)) * kFloatBytes);
-  float* const packed_b = scratch.as<float>();
+  const auto [packs_a, rows, depth, columns] = Blocking(p);
+  const int64_t a_stride = spread_stride(depth);
+  float* const packed_b = packing_space(depth * columns + (packs_a ? rows * a_stride : 0));
   float* const packed_a = packed_b + depth * columns;
   for (int64_t row = 0; row < p.rows; row += rows) {
     for (int64_t k = 0; k < p.depth; k += depth) {
@@ -177,8 +196,12 @@ Grid cheapest_grid(const Gemm& p, int64_t tasks) {
   return best;
 }
 
-void split_result(const Gemm& p, int64_t tasks) {
-  const Grid grid = cheapest_grid(p, tasks);
+void split_result(const Gemm& p, int64_t threads) {
+  Grid grid = cheapest_grid(p, threads);
+  // A task for each block of b costs no more packing, and evens out cores of unequal speed.
+  if (const Blocking blocks(rectangle(p, 0, grid.rows, 0, grid.columns)); !blocks.packs_a && grid.rows >= 256) {
+    grid.columns = blocks.columns;
+  }
   const int64_t across = ceil_div(p.columns, grid.columns);
   parallel_tasks(ceil_div(p.rows, grid.rows) * across, [&](int64_t task) {
     gemm_serial(rectangle(p, task / across * grid.rows, grid.rows, task % across * grid.columns, grid.columns));
@@ -233,14 +256,12 @@ void gemm(const Gemm& problem) {
   const auto padded = [](int64_t size) { return static_cast<double>(std::max<int64_t>(size, 8)); };
   const double shares = padded(p.rows) * padded(p.columns) * padded(p.depth) / kWorkPerThread;
   const auto threads = static_cast<int64_t>(std::min<double>(thread_count(), shares));
-  if (threads <= 1 || p.rows == 0 || p.columns == 0) {
+  if (threads <= 1 || p.rows == 0 || p.columns == 0 || p.depth == 0) {
     gemm_serial(p);
   } else if (p.depth >= 2 * threads * std::max(p.rows, p.columns) && p.rows * p.columns <= int64_t{1} << 16) {
     split_depth(p, threads);
   } else {
-    // Spare tasks even out cores of unequal speed, where each stays large enough to hide its packing.
-    const int64_t spare = std::clamp<int64_t>(p.rows * p.columns / threads >> 17, 1, 4);
-    split_result(p, threads * spare);
+    split_result(p, threads);
   }
 }
 

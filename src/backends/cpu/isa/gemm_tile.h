@@ -87,6 +87,11 @@ void multiply_block(const Block& block);
 constexpr int64_t ceil_div(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 constexpr int64_t round_up(int64_t count, int64_t unit) { return ceil_div(count, unit) * unit; }
 
+/// A row stride for working memory. An odd number of cache lines spreads the rows over all the cache's sets.
+constexpr int64_t spread_stride(int64_t columns) {
+  return (ceil_div(columns, kCacheLineFloats) | 1) * kCacheLineFloats;
+}
+
 /// Copies to row-major order, and fills each row with zeros to a whole vector.
 void pack_rows(MatrixView from, int64_t rows, int64_t columns, float* to, int64_t to_stride);
 
