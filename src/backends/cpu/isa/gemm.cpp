@@ -1,6 +1,7 @@
 #include "backends/cpu/isa/gemm.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 #include <vector>
 
@@ -130,8 +131,15 @@ bool multiply_by_dots(const Gemm& whole) {
   return true;
 }
 
-/// With few rows each element of b is used too seldom to repay a copy. Thin layers read it in nearly its own order.
-void multiply_streaming(const Gemm& p) {
+/// Packing does not pay when few rows use each element of b, or when a layer of a and b is compact as it is.
+bool is_better_unpacked(const Gemm& p) {
+  if (p.b.column_stride != 1 || p.columns < kLanes) return false;
+  const bool compact_a = p.a.column_stride == 1 ? p.depth <= 128 : std::abs(p.a.column_stride) <= 160;
+  return p.rows <= kTileRows || (compact_a && std::abs(p.b.row_stride) <= 64 && p.columns <= 64);
+}
+
+/// Thin layers read a wide b in nearly its own order.
+void multiply_unpacked(const Gemm& p) {
   const int64_t depth = p.columns <= 256 ? 64 : 8;
   for (int64_t k = 0; k < p.depth; k += depth) {
     const Gemm part = layer(p, k, depth);
@@ -241,9 +249,9 @@ void gemm_serial(const Gemm& problem) {
   const Gemm p = normalized(problem);
   if (p.depth == 0) {
     multiply(p, {.row_stride = 0, .panel_stride = 0});
-  } else if (p.rows <= kTileRows && p.b.column_stride == 1 && p.columns >= kLanes) {
+  } else if (is_better_unpacked(p)) {
     const int64_t whole = p.columns / kLanes * kLanes;
-    multiply_streaming(rectangle(p, 0, p.rows, 0, whole));
+    multiply_unpacked(rectangle(p, 0, p.rows, 0, whole));
     if (whole < p.columns) multiply_packed(rectangle(p, 0, p.rows, whole, kLanes));
   } else if (!multiply_by_dots(p)) {
     multiply_packed(p);
