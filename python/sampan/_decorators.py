@@ -1,4 +1,4 @@
-"""The one mechanism for keyword aliases and `out=`, and the one for in-place twins."""
+"""Other ways to call a function: keyword aliases, `out=`, in-place twins and loose sizes."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from sampan import _C
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_SIZE_TYPES = (int, np.integer, _C.Tensor, _C.SymbolicSize)
 
 
 def keywords(*, out: bool = False, **aliases: str | tuple[str, ...]) -> Callable[[Function], Function]:
@@ -36,7 +39,7 @@ def keywords(*, out: bool = False, **aliases: str | tuple[str, ...]) -> Callable
                 kwargs[name] = kwargs.pop(alias)
             destination = kwargs.pop("out", None) if out else None
             result = function(*args, **kwargs)
-            return result if destination is None else _store(destination, result)
+            return store(destination, result)
 
         if out:
             signature = inspect.signature(function)
@@ -47,12 +50,15 @@ def keywords(*, out: bool = False, **aliases: str | tuple[str, ...]) -> Callable
     return decorate
 
 
-def _store(destination: Any, result: Any) -> Any:
+def store(destination: Any, result: Any) -> Any:
+    """The result, left in the `out` argument if there is one."""
+    if destination is None:
+        return result
     if isinstance(result, (tuple, list)):
         if not isinstance(destination, (tuple, list)) or len(destination) != len(result):
             raise TypeError(f"out: expected {len(result)} tensors, one for each result")
         for pair in zip(destination, result):
-            _store(*pair)
+            store(*pair)
         return result
     if not isinstance(destination, _C.Tensor):
         raise TypeError(f"out: expected a Tensor, got {type(destination).__name__}")
@@ -89,3 +95,23 @@ def in_place(function: Function, *, rebinds: bool = False) -> Function:
     twin.__name__ = twin.__qualname__ = f"{function.__name__}_"
     twin.__doc__ = f"`{function.__name__}`, with the result left in `{first}`."
     return cast(Function, twin)
+
+
+def loose_sizes(position: int) -> Callable[[Function], Function]:
+    """Let the list of sizes at `position` also be given as separate arguments, as in `x.reshape(2, 3)`."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if len(args) > position + 1 and isinstance(args[position + 1], _SIZE_TYPES):
+                return function(*args[:position], list(args[position:]), **kwargs)
+            return function(*args, **kwargs)
+
+        return cast(Function, wrapper)
+
+    return decorate
+
+
+unary = keywords(x="input", out=True)
+binary = keywords(x="input", y="other", out=True)
+along_axis = keywords(x="input", axis="dim", out=True)

@@ -1,0 +1,65 @@
+"""sampan: a deep learning framework that runs PaddlePaddle's programs. Use it as `import sampan as paddle`."""
+
+# ruff: noqa: E402
+
+from math import e, inf, nan, pi
+
+from sampan import _C, device, framework, tensor
+from sampan._C import Tensor
+from sampan.device import (
+    get_cudnn_version,
+    get_device,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_device,
+)
+from sampan.framework.dtypes import DataType as dtype
+from sampan.framework.dtypes import (
+    bfloat16,
+    complex64,
+    complex128,
+    finfo,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    set_default_dtype,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from sampan.framework.dtypes import bool_ as bool
+from sampan.framework.mode import disable_static, in_dynamic_mode
+from sampan.framework.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPlace
+from sampan.framework.size import Size
+from sampan.tensor import *
+
+half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+newaxis = None
+
+_C.configure(list(dtype), framework.dtypes.to_dtype, Size, to_tensor)
+
+# The rest is built on the names above.
+from sampan import base, io, nn, optimizer, regularizer, utils, version
+from sampan.base.param_attr import ParamAttr
+from sampan.framework.io import load, save
+from sampan.nn.parameter import create_parameter
+from sampan.utils.dlpack import from_dlpack, to_dlpack
+from sampan.version import commit as __git_commit__
+from sampan.version import full_version as __version__
+
+framework.load, framework.save = load, save  # type: ignore[attr-defined]
+Tensor.create_parameter = staticmethod(create_parameter)

@@ -1,0 +1,21 @@
+"""The functions on tensors. Each is also `sampan.f` and, if it takes a tensor first, the method `Tensor.f`."""
+
+import inspect as _inspect
+
+from sampan.tensor import methods as _methods
+from sampan.tensor.attribute import *
+from sampan.tensor.conversion import *
+from sampan.tensor.creation import *
+from sampan.tensor.joining import *
+from sampan.tensor.logic import *
+from sampan.tensor.manipulation import *
+from sampan.tensor.math import *
+from sampan.tensor.ops import *
+from sampan.tensor.reduction import *
+from sampan.tensor.stat import *
+from sampan.tensor.to_string import *
+from sampan.tensor.twins import *
+
+_methods.attach(globals())
+
+__all__ = [name for name, value in globals().items() if name[0] != "_" and not _inspect.ismodule(value)]

@@ -1,0 +1,73 @@
+"""Means and spreads."""
+
+from __future__ import annotations
+
+import math
+
+from sampan import _C
+from sampan._decorators import along_axis
+from sampan._typing import Axes, DTypeLike, Tensor
+from sampan.framework import dtypes
+from sampan.tensor.reduction import nansum
+
+__all__ = ["mean", "nanmean", "std", "var"]
+
+
+@along_axis
+def mean(
+    x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The mean, in `dtype` if given."""
+    if dtype is None:
+        return _C.mean(x, axis, keepdim)
+    return _C.cast(_C.mean(_C.cast(x, dtype), axis, keepdim), dtype)
+
+
+@along_axis
+def nanmean(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The mean, passing over NaN."""
+    wide = _widened(x)
+    return _narrowed(nansum(wide, axis, None, keepdim) / _C.cast(_C.sum(~_C.isnan(x), axis, keepdim), wide.dtype), x)
+
+
+def _widened(x: Tensor) -> Tensor:
+    return _C.cast(x, dtypes.float32) if x.dtype in dtypes.NARROW_FLOATS else x
+
+
+def _narrowed(result: Tensor, like: Tensor) -> Tensor:
+    return _C.cast(result, like.dtype) if like.dtype in dtypes.NARROW_FLOATS else result
+
+
+def _variance(x: Tensor, axis: Axes, correction: float, keepdim: bool) -> Tensor:
+    x = _widened(x)
+    deviation = x - _C.mean(x, axis, True)
+    squares = _C.real(deviation * _C.conj(deviation)) if x.dtype in dtypes.COMPLEX else _C.square(deviation)
+    total = _C.sum(squares, axis, keepdim)
+    axes = axis.tolist() if isinstance(axis, Tensor) else axis
+    axes = axes if axes is None or isinstance(axes, (list, tuple, range)) else [axes]
+    count = math.prod(x.shape[reduced] for reduced in axes) if axes and x.ndim else x.shape.numel()
+    if isinstance(count, int):
+        return total / max(count - correction, 0)
+    return total / _C.maximum(_C.full([], -correction, total.dtype) + count, 0)
+
+
+@along_axis
+def var(
+    x: Tensor,
+    axis: Axes = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+    *,
+    correction: float = 1,
+) -> Tensor:
+    """The sum of squared deviations over the count less `correction`, which `unbiased=False` sets to 0."""
+    if unbiased is not None and correction != 1:
+        raise ValueError("var: give unbiased or correction, not both")
+    return _narrowed(_variance(x, axis, correction if unbiased is None else int(unbiased), keepdim), x)
+
+
+@along_axis
+def std(x: Tensor, axis: Axes = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The square root of `var`."""
+    return _narrowed(_C.sqrt(_variance(x, axis, int(unbiased), keepdim)), x)

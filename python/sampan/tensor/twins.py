@@ -1,0 +1,22 @@
+"""The in-place twins: `add_` for `add`, and so on."""
+
+from sampan._decorators import in_place
+from sampan.tensor import logic, manipulation, math, ops
+
+__all__: list[str] = []
+
+_KEEP_SHAPE_AND_DTYPE = {
+    ops: """abs acos asin atan ceil cos cosh erf exp expm1 floor frac log log10 log1p log2 logit neg reciprocal round
+        rsqrt sigmoid sin sinh sqrt square tan tanh trunc""",
+    math: """add clamp clip div divide floor_divide floor_mod lerp mod mul multiply nan_to_num pow remainder scale sub
+        subtract""",
+    logic: """bitwise_and bitwise_invert bitwise_not bitwise_or bitwise_xor equal greater_equal greater_than less
+        less_equal less_than logical_and logical_not logical_or logical_xor not_equal""",
+}
+_REBIND = {manipulation: "cast flatten reshape squeeze transpose unsqueeze"}
+
+for _table in (_KEEP_SHAPE_AND_DTYPE, _REBIND):
+    for _module, _names in _table.items():
+        for _name in _names.split():
+            globals()[f"{_name}_"] = in_place(getattr(_module, _name), rebinds=_table is _REBIND)
+            __all__.append(f"{_name}_")
