@@ -1,8 +1,24 @@
 """Datasets, samplers and the loader that turns them into batches of tensors."""
 
 from sampan.io.dataloader import *
-from sampan.io.dataloader import __all__ as _parts
 from sampan.io.reader import DataLoader
 
-__all__ = ["DataLoader"]
-__all__ += _parts
+__all__ = [
+    "BatchSampler",
+    "ChainDataset",
+    "ComposeDataset",
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "DistributedBatchSampler",
+    "IterableDataset",
+    "RandomSampler",
+    "Sampler",
+    "SequenceSampler",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "get_worker_info",
+    "random_split",
+]
