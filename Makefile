@@ -1,0 +1,104 @@
+# Every target sets up what it needs in .venv and build/, given g++, make and Python 3.11 or later.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+ISAS ?=
+PEERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sampan/peers
+PADDLE_PYTHON ?= $(or $(SAMPAN_PADDLE_PYTHON),$(PEERS)/paddle/bin/python)
+TORCH_PYTHON ?= $(PEERS)/torch/bin/python
+RACE ?= --modes eager --only tiny_ops,matmul,norm_gate,resnet18,lcnet,gpt,pinn,pinn4
+
+BIN := .venv/bin
+BUILD := build/release
+INSTALL := -m pip install --quiet --disable-pip-version-check
+CONFIGURE := $(BIN)/cmake -S . -G Ninja --log-level=WARNING -DCMAKE_MAKE_PROGRAM="$(CURDIR)/$(BIN)/ninja" \
+	-DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -DSAMPAN_TESTS=ON
+CPP_FILES = $(shell find benchmarks examples include src tests -name '*.cpp' -o -name '*.h')
+# `wide` is the AVX-512 tiling compiled for AVX2, so that a machine without AVX-512 tests it too.
+CPU_ISAS = baseline $(shell grep -qw avx2 /proc/cpuinfo && echo avx2 wide) $(shell grep -qw avx512vl /proc/cpuinfo && echo avx512)
+
+.PHONY: all configure demo test test-full test-isas test-sanitized test-wheel lint format bench wheel clean
+.NOTPARALLEL:
+
+all: configure
+	$(BIN)/cmake --build $(BUILD) -j $(JOBS) --target sampan_python
+
+demo: all
+	$(BIN)/sampan run examples/digits.py
+
+test: configure .venv/test.stamp
+	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
+	$(BUILD)/sampan_tests
+	$(BIN)/cmake --install $(BUILD) --prefix build/installed >/dev/null
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/check_cpp_package.sh build/installed/sampan
+	$(BIN)/python -m pytest -q
+
+test-full: test test-isas test-sanitized test-wheel
+	@test -n "$(SAMPAN_PADDLE_PYTHON)" || echo "The tests against real Paddle were skipped: set SAMPAN_PADDLE_PYTHON."
+
+test-isas: .venv/test.stamp
+	$(MAKE) ISAS="baseline;avx2;avx512;wide"
+	for isa in $(CPU_ISAS); do \
+		echo "== $$isa" && SAMPAN_CPU_ISA=$$isa $(BIN)/python -m pytest -q --full || exit; \
+	done
+
+test-sanitized: .venv/build.stamp
+	$(CONFIGURE) -B build/sanitized -DSAMPAN_SANITIZE=ON
+	$(BIN)/cmake --build build/sanitized -j $(JOBS) --target sampan_tests
+	build/sanitized/sampan_tests
+
+test-wheel: wheel
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/check_wheel.sh dist/sampan-*.whl
+
+lint: configure .venv/lint.stamp .venv/test.stamp
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p $(BUILD)
+
+format: .venv/lint.stamp
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	@$(BIN)/clang-format -i $(CPP_FILES)
+
+bench: all $(filter $(PEERS)/%,$(PADDLE_PYTHON:/bin/python=/installed.stamp) $(TORCH_PYTHON:/bin/python=/installed.stamp))
+	$(CXX) -O2 -march=native -fopenmp benchmarks/limits.cpp -o build/limits
+	OMP_NUM_THREADS=$(JOBS) build/limits
+	OMP_NUM_THREADS=$(JOBS) $(BIN)/python benchmarks/race.py $(RACE) \
+		sampan=$(BIN)/python paddle="$(PADDLE_PYTHON)" torch="$(TORCH_PYTHON)"
+
+wheel: .venv/build.stamp
+	rm -rf dist
+	$(BIN)/python -m pip wheel --disable-pip-version-check --no-deps --no-build-isolation -Cbuild-dir=build/wheel -w dist .
+
+clean:
+	rm -rf build dist .venv python/sampan/lib python/sampan/*.so
+
+configure: .venv/sampan.stamp
+	$(CONFIGURE) -B $(BUILD) -DSAMPAN_IN_PLACE=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+		$(if $(ISAS),-DSAMPAN_ISAS="$(ISAS)")
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+	$@ $(INSTALL) "pip>=25.1"
+
+.venv/test.stamp .venv/lint.stamp: .venv/%.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/python $(INSTALL) --group $*
+	touch $@
+
+.venv/build.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/python $(INSTALL) --group build $$($(BIN)/python -c \
+		'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])')
+	touch $@
+
+# The package stays where it is, and `all` builds its libraries into it.
+.venv/sampan.stamp: .venv/build.stamp
+	$(BIN)/python $(INSTALL) --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inplace --editable ".[examples]"
+	touch $@
+
+$(PEERS)/paddle/installed.stamp: PACKAGES = paddlepaddle==3.3.1 setuptools
+$(PEERS)/torch/installed.stamp: PACKAGES = torch numpy
+$(PEERS)/%/installed.stamp:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) $(PACKAGES)
+	touch $@

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Installs the given wheel in a new environment outside the checkout, and runs both examples on it.
+# Then it trains on an emulated CPU without AVX, which shows that no wider instruction escapes its own library.
+set -euo pipefail
+wheel=$(realpath "$1")
+checkout=$(realpath "$(dirname "$0")/..")
+command -v qemu-x86_64 >/dev/null || { echo "qemu-x86_64 is needed: it is in Debian's qemu-user" >&2; exit 1; }
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+unset PYTHONPATH SAMPAN_CPU_ISA
+
+python3 -m venv env
+env/bin/pip install --quiet --disable-pip-version-check "${wheel}[examples]"
+env/bin/sampan run "$checkout/examples/digits.py"
+"$checkout/tests/check_cpp_package.sh" env/lib/python*/site-packages/sampan
+
+# Not `sampan run`: a program that the emulated one starts would run on the real CPU.
+env/bin/sampan alias on
+emulated() { qemu-x86_64 -cpu Nehalem env/bin/python "$@"; }
+emulated -m sampan info | grep "instruction set: *baseline"
+emulated "$checkout/examples/digits.py" --epochs 1 | grep "its accuracy: 9"
