@@ -57,7 +57,7 @@ if os.path.exists(theirs):
     optimizer.set_state_dict(paddle.load(f"{theirs}/net.pdopt"))
     expected = paddle.load(f"{theirs}/expected")
     np.testing.assert_allclose(train(), expected["losses"], rtol=1e-3)
-    assert order() == expected["order"]
+    assert order() == expected["order"] and expected["dtype"] == paddle.bfloat16
     print("read")
 
 train()
@@ -67,7 +67,7 @@ paddle.save({"tensors": tensors, "epoch": 3}, f"{mine}/nested")
 paddle.save(tensors["float32"], f"{mine}/record", use_binary_format=True)
 paddle.save(net.state_dict(), f"{mine}/net.pdparams")
 paddle.save(optimizer.state_dict(), f"{mine}/net.pdopt")
-paddle.save({"losses": train(), "order": order()}, f"{mine}/expected")
+paddle.save({"losses": train(), "order": order(), "dtype": paddle.bfloat16}, f"{mine}/expected")
 """
 
 

@@ -86,6 +86,14 @@ def test_nested_objects_keep_their_types():
     np.testing.assert_equal(back["rng"], obj["rng"])
 
 
+def test_dtypes_and_shapes_are_stored_without_our_names():
+    x = tensor(1, 2)
+    data = saved([x.dtype, x.dtype, x.shape, x.get_tensor()])
+    assert b"sampan" not in data
+    assert loaded(data)[:3] == [paddle.int64, paddle.int64, [2]]
+    assert loaded(data)[3].tolist() == [1, 2]
+
+
 @pytest.mark.parametrize("protocol", [2, 4, 5])
 def test_plain_pickles_of_arrays_load_as_tensors(protocol):
     array = np.arange(6.0).reshape(2, 3)

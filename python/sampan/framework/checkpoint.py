@@ -6,6 +6,7 @@ A state dict holds bare arrays and a table of the tensors' names. In any other o
 from __future__ import annotations
 
 import collections
+import copyreg
 import math
 import pickle
 import types
@@ -15,6 +16,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 import sampan
+from sampan.framework.dtypes import DataType
+from sampan.framework.size import Size
+from sampan.tensor.dense_tensor import DenseTensor
 
 __all__ = ["NAME_TABLE", "restore", "write_checkpoint"]
 
@@ -83,10 +87,26 @@ class _Elements:
         return self._tensor.numpy().__reduce__()
 
 
-class _Pickler(pickle.Pickler):
+class _Pickler(pickle._Pickler):
+    """Writes no name of ours. Only Python's own pickler can write a name that it cannot import."""
+
+    write: Callable[[bytes], None]
+
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        if obj is DataType:
+            self.write(pickle.GLOBAL + b"paddle\ndtype\n")
+        else:
+            super().save_global(obj, name)  # type: ignore[misc]
+
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, sampan.Tensor):
             return tuple, ((obj.name, _Elements(obj)),)
+        if isinstance(obj, DenseTensor):
+            return np.asarray(obj).__reduce__()
+        if isinstance(obj, DataType):
+            return copyreg.__newobj__, (DataType,), obj.value  # type: ignore[attr-defined]
+        if isinstance(obj, Size):
+            return list, (list(obj),)
         if isinstance(obj, sampan.nn.Layer):
             raise ValueError(f"save: cannot store the layer {type(obj).__name__}; save its state_dict()")
         return NotImplemented

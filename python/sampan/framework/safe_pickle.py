@@ -15,6 +15,8 @@ from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 
+from sampan.framework.dtypes import DataType
+
 __all__ = ["NotAllowed", "read_pickle"]
 
 
@@ -64,6 +66,10 @@ def _dense_tensor(source: str, names: dict[str, np.ndarray]) -> np.ndarray:
     return names["data"]
 
 
+class _BlankDataType:
+    """Stands for a Paddle dtype until its number has been read."""
+
+
 def _by_name(items: Iterable[Any]) -> dict[tuple[str, str], Any]:
     return {(item.__module__, item.__qualname__): item for item in items}
 
@@ -76,6 +82,7 @@ _ALLOWED: dict[tuple[str, str], Any] = {
     ("builtins", "bytes"): lambda: b"",
     ("builtins", "eval"): _dense_tensor,
     ("_codecs", "encode"): _encode,
+    ("paddle", "dtype"): _BlankDataType,
     ("numpy", "dtype"): _dtype,
     ("numpy", "ndarray"): _array_class,
     ("numpy.core.multiarray", "_reconstruct"): _blank_array,
@@ -99,6 +106,7 @@ def _restore_array(array: np.ndarray, state: tuple) -> None:
 
 class _Unpickler(pickle._Unpickler):
     stack: list[Any]
+    memo: dict[int, Any]
     read: Callable[[int], bytes]
 
     def __init__(self, file: BinaryIO, allow: Iterable[Any]) -> None:
@@ -117,8 +125,12 @@ class _Unpickler(pickle._Unpickler):
             _restore_array(target, self.stack.pop())
         elif isinstance(target, np.dtype):
             _restore_dtype(target, self.stack.pop())
+        elif isinstance(target, _BlankDataType):
+            self.stack[-2:] = [DataType(self.stack[-1])]
+            if self.memo.get(newest := len(self.memo) - 1) is target:
+                self.memo[newest] = self.stack[-1]
         else:
-            _expect(not isinstance(target, type | types.FunctionType | np.generic), "object")
+            _expect(not isinstance(target, type | types.FunctionType | np.generic | DataType), "object")
             super().load_build()  # type: ignore[misc]
 
     def _bytearray(self) -> None:  # the standard one fills its whole length before it reads
