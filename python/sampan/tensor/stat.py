@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from sampan import _C
 from sampan._decorators import along_axis
 from sampan._typing import Axes, DTypeLike, Tensor
 from sampan.framework import dtypes
+from sampan.tensor.attribute import checked_axis
 from sampan.tensor.reduction import nansum
 
 __all__ = ["mean", "nanmean", "std", "var"]
@@ -38,13 +41,13 @@ def _narrowed(result: Tensor, like: Tensor) -> Tensor:
     return _C.cast(result, like.dtype) if like.dtype in dtypes.NARROW_FLOATS else result
 
 
-def _variance(x: Tensor, axis: Axes, correction: float, keepdim: bool) -> Tensor:
+def _variance(op: str, x: Tensor, axis: Axes, correction: float, keepdim: bool) -> Tensor:
+    listed = [] if axis is None else np.atleast_1d(axis).tolist()
+    axes = [checked_axis(op, reduced, x.ndim) for reduced in listed]
     x = _widened(x)
-    deviation = x - _C.mean(x, axis, True)
+    deviation = x - _C.mean(x, axes, True)
     squares = _C.real(deviation * _C.conj(deviation)) if x.dtype in dtypes.COMPLEX else _C.square(deviation)
-    total = _C.sum(squares, axis, keepdim)
-    axes = axis.tolist() if isinstance(axis, Tensor) else axis
-    axes = axes if axes is None or isinstance(axes, (list, tuple, range)) else [axes]
+    total = _C.sum(squares, axes, keepdim)
     count = math.prod(x.shape[reduced] for reduced in axes) if axes and x.ndim else x.shape.numel()
     if isinstance(count, int):
         return total / max(count - correction, 0)
@@ -64,10 +67,10 @@ def var(
     """The sum of squared deviations over the count less `correction`, which `unbiased=False` sets to 0."""
     if unbiased is not None and correction != 1:
         raise ValueError("var: give unbiased or correction, not both")
-    return _narrowed(_variance(x, axis, correction if unbiased is None else int(unbiased), keepdim), x)
+    return _narrowed(_variance("var", x, axis, correction if unbiased is None else int(unbiased), keepdim), x)
 
 
 @along_axis
 def std(x: Tensor, axis: Axes = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The square root of `var`."""
-    return _narrowed(_C.sqrt(_variance(x, axis, int(unbiased), keepdim)), x)
+    return _narrowed(_C.sqrt(_variance("std", x, axis, int(unbiased), keepdim)), x)

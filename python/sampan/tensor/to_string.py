@@ -77,11 +77,12 @@ def _elements(x: Tensor) -> str:
     for axis, size in enumerate(x.shape):
         if elided[axis]:
             x = _C.concat([_C.slice(x, axis, 0, edge, 1), _C.slice(x, axis, size - edge, size, 1)], axis)
-    texts = [_number(value) for value in values_of(x).ravel().tolist()]
-    negative = [text.startswith(("-", "(-")) for text in texts]
+    values = values_of(x).ravel().tolist()
+    texts = [_number(value) for value in values]
     width = max(map(len, texts), default=0)
+    negative = [(value.real, value.imag) < (0, 0) for value in values]
     if any(negative):
-        texts = [(text if minus else f" {text}") for text, minus in zip(texts, negative)]
+        texts = [text if minus or len(text) == width else f" {text}" for text, minus in zip(texts, negative)]
     cells = np.array([text.ljust(width) for text in texts], dtype=object).reshape(x.shape)
     return _nested(cells, elided, width, _INDENT)
 

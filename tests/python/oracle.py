@@ -1,0 +1,24 @@
+"""Evaluates expressions on real Paddle, where there is one."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+PADDLE = os.environ.get("SAMPAN_PADDLE_PYTHON")
+needs_paddle = pytest.mark.skipif(not PADDLE, reason="SAMPAN_PADDLE_PYTHON does not name a Python that has Paddle")
+
+_PROGRAM = """
+import json, sys, numpy as np, paddle
+print(json.dumps([eval(expression) for expression in json.load(sys.stdin)]))
+"""
+
+
+def on_paddle(expressions):
+    """The value of each expression, which may use `paddle` and `np`, as JSON carries it."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    command = [PADDLE, "-c", _PROGRAM]
+    done = subprocess.run(command, input=json.dumps(expressions), env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
