@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sampan import _C
+from sampan._C import Tensor
 from sampan.framework.dtypes import DTypeLike
 from sampan.framework.places import PlaceLike
 
 __all__ = ["Axes", "DTypeLike", "Number", "PlaceLike", "ShapeLike", "SizeLike", "Tensor", "TensorLike"]
 
-Tensor: TypeAlias = _C.Tensor
 Number: TypeAlias = bool | int | float | complex
 TensorLike: TypeAlias = Tensor | np.ndarray | Number | Sequence[Any]
 SizeLike: TypeAlias = int | Tensor | _C.SymbolicSize

@@ -26,7 +26,7 @@ __all__ = [
     "synchronize",
 ]
 
-_current = CPU
+_current: Place = CPU
 
 
 class Device(str):

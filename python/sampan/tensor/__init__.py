@@ -1,6 +1,7 @@
 """The functions on tensors. Each is also `sampan.f` and, if it takes a tensor first, the method `Tensor.f`."""
 
 import inspect as _inspect
+import typing as _typing
 
 from sampan.tensor import methods as _methods
 from sampan.tensor.attribute import *
@@ -18,4 +19,6 @@ from sampan.tensor.twins import *
 
 _methods.attach(globals())
 
-__all__ = [name for name, value in globals().items() if name[0] != "_" and not _inspect.ismodule(value)]
+# Type checkers cannot read a computed list, and without one they take every public name.
+if not _typing.TYPE_CHECKING:
+    __all__ = [name for name, value in globals().items() if name[0] != "_" and not _inspect.ismodule(value)]

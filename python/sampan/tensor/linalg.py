@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sampan import _C
-from sampan._decorators import _store, in_place, keywords
+from sampan._decorators import store, in_place, keywords
 from sampan._shapes import may_match
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ def norm(
         result = matrix_norm(x, p, (-2, -1), keepdim)
     else:
         result = _C.vector_norm(x, 2 if p == "fro" else p, axis, keepdim)
-    return result if out is None else _store(out, result)
+    return result if out is None else store(out, result)
 
 
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
