@@ -74,10 +74,10 @@ def interpolate(
 ) -> Tensor:
     """Resize the spatial axes to `size`, or by `scale_factor` rounding down.
 
-    `mode` is nearest, area, linear, bilinear, trilinear or bicubic. With `step = input / output` (or `1 / scale_factor`,
-    unless `recompute_scale_factor`), output `i` reads the position `(i + 0.5) * step - 0.5`; the nearest mode, and the
-    linear ones with `align_mode=1`, read `i * step`. `align_corners` maps the first and last pixels onto each other.
-    `antialias` widens the filter when shrinking.
+    `mode` is nearest, area, linear, bilinear, trilinear or bicubic. With `step = input / output` (or `1 /
+    scale_factor`, unless `recompute_scale_factor`), output `i` reads the position `(i + 0.5) * step - 0.5`; the
+    nearest mode, and the linear ones with `align_mode=1`, read `i * step`. `align_corners` maps the first and last
+    pixels onto each other. `antialias` widens the filter when shrinking.
     """
     sampling, axes = _choice("interpolate", "mode", mode.lower(), _MODES)
     if axes is not None:
