@@ -53,7 +53,7 @@ newaxis = None
 _C.configure(list(dtype), framework.dtypes.to_dtype, Size, to_tensor)
 
 # The rest is built on the names above.
-from sampan import base, io, nn, optimizer, regularizer, utils, version
+from sampan import base, io, linalg, nn, optimizer, regularizer, utils, version
 from sampan.base.param_attr import ParamAttr
 from sampan.framework.io import load, save
 from sampan.nn.parameter import create_parameter

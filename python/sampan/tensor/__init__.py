@@ -8,6 +8,7 @@ from sampan.tensor.attribute import *
 from sampan.tensor.conversion import *
 from sampan.tensor.creation import *
 from sampan.tensor.joining import *
+from sampan.tensor.linalg import *
 from sampan.tensor.logic import *
 from sampan.tensor.manipulation import *
 from sampan.tensor.math import *

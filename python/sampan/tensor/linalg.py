@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sampan import _C
-from sampan._decorators import store, in_place, keywords
+from sampan._decorators import in_place, keywords, store
 from sampan._shapes import may_match
 
 if TYPE_CHECKING:

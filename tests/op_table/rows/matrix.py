@@ -4,7 +4,6 @@ import scipy.special
 import sampan as paddle
 import sampan.nn.functional as F
 from op_table import INEXACT, NUMBERS, Row, distinct, fixed, integers, uniform
-from sampan.tensor.linalg import vector_norm
 
 
 def swapped(x):
@@ -116,7 +115,7 @@ ROWS = [
     norm("rows", -np.inf, (0, 1), keepdim=True),
     Row(
         "vector_norm",
-        lambda x: vector_norm(x, -1.5, [0, 2]),
+        lambda x: paddle.linalg.vector_norm(x, -1.5, [0, 2]),
         lambda x: (x**-1.5).sum((0, 2)) ** (-1 / 1.5),
         [uniform(2, 3, 4, low=0.5)],
         tolerance=2,

@@ -1,9 +1,14 @@
 """The computations behind the layers, as functions."""
 
 from sampan.nn.functional.activation import *
+from sampan.nn.functional.attention import *
 from sampan.nn.functional.conv import *
+from sampan.nn.functional.cross_entropy import *
 from sampan.nn.functional.distance import *
+from sampan.nn.functional.layer_norm import *
+from sampan.nn.functional.linear import *
 from sampan.nn.functional.loss import *
 from sampan.nn.functional.norm import *
 from sampan.nn.functional.pooling import *
+from sampan.nn.functional.softmax import *
 from sampan.nn.functional.vision import *

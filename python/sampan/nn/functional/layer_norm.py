@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sampan import _C
-from sampan._decorators import _store, keywords
+from sampan._decorators import keywords, store
 from sampan._shapes import may_match
 
 if TYPE_CHECKING:
@@ -55,4 +55,4 @@ def normalize(
 ) -> Tensor:
     """Divide by the p-norm along `axis`, or by `epsilon` where that is larger."""
     result = x / _C.maximum(_C.vector_norm(x, p, axis, True), epsilon)
-    return result if out is None else _store(out, result)
+    return result if out is None else store(out, result)

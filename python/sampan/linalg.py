@@ -1,0 +1,5 @@
+"""Linear algebra."""
+
+from sampan.tensor.linalg import matmul, matrix_norm, norm, vector_norm
+
+__all__ = ["matmul", "matrix_norm", "norm", "vector_norm"]
