@@ -13,6 +13,7 @@ from sampan.nn.layer.loss import *
 from sampan.nn.layer.norm import *
 from sampan.nn.layer.pooling import *
 from sampan.nn.layer.transformer import *
+from sampan.nn.layer.vision import *
 from sampan.nn.parameter import Parameter
 
 # PyTorch's spellings, which Paddle also has.

@@ -6,9 +6,8 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan._C import Tensor
-
 import sampan
+from sampan._C import Tensor
 from sampan.base.param_attr import ParamAttr, ParamAttrLike
 from sampan.nn import initializer
 from sampan.utils import unique_name
@@ -62,14 +61,14 @@ class EagerParamBase(Tensor):
     def __deepcopy__(self, memo: dict[int, Any]) -> EagerParamBase:
         name = self.name + unique_name.generate("_deepcopy")
         twin = memo[id(self)] = _restore(type(self), self.detach().clone(), name, self.stop_gradient)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return _restore, (type(self), self.detach(), self.name, self.stop_gradient), vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 Parameter = EagerParamBase

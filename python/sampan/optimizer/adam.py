@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from sampan._C import Tensor
-
 from sampan import _C
+from sampan._C import Tensor
 from sampan.nn.clip import ClipGradBase
 from sampan.nn.initializer.initializer import sampling_dtype
 from sampan.optimizer.lr import LRScheduler

@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any
 
 from sampan._C import Tensor
-
 from sampan.nn.clip import ClipGradBase
 from sampan.optimizer.adam import AdamBase
 from sampan.optimizer.lr import LRScheduler

@@ -36,6 +36,11 @@ __all__ = [
 class LRScheduler:
     """A learning rate that depends on `last_epoch`. A subclass defines `get_lr`."""
 
+    base_lr: float
+    last_lr: float
+    last_epoch: int
+    verbose: bool
+
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False) -> None:
         self._start(learning_rate, last_epoch, verbose)
         self.step()

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar
 
-from sampan._C import Tensor
-
 import sampan
 from sampan import _C
+from sampan._C import Tensor
 from sampan.nn.clip import ClipGradBase, ParamsGrads
 from sampan.optimizer.lr import LRScheduler
 from sampan.regularizer import L2Decay, WeightDecayRegularizer

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from sampan._C import Tensor
-
 from sampan import _C
+from sampan._C import Tensor
 from sampan.nn.clip import ClipGradBase
 from sampan.optimizer.lr import LRScheduler
 from sampan.optimizer.optimizer import FusedOptimizer, Options, Parameters, WeightDecay

@@ -12,3 +12,8 @@ from sampan.nn.functional.norm import *
 from sampan.nn.functional.pooling import *
 from sampan.nn.functional.softmax import *
 from sampan.nn.functional.vision import *
+from sampan.nn.functional.attention import *
+from sampan.nn.functional.cross_entropy import *
+from sampan.nn.functional.layer_norm import *
+from sampan.nn.functional.linear import *
+from sampan.nn.functional.softmax import *

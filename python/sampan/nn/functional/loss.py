@@ -6,9 +6,8 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from sampan._C import Tensor
-
 import sampan
+from sampan._C import Tensor
 from sampan._decorators import keywords
 from sampan.nn import functional as F
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sampan._C import Tensor
 
 import sampan
+from sampan._C import Tensor
 from sampan.nn.initializer.initializer import Initializer
 
 __all__ = ["Assign"]

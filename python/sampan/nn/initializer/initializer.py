@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from sampan._C import Tensor
-
 import sampan
 from sampan import _C
+from sampan._C import Tensor
 
 __all__ = ["Initializer", "calculate_gain", "set_global_initializer"]
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from sampan._C import Tensor
-
 import sampan
+from sampan._C import Tensor
 from sampan.nn.initializer.initializer import Initializer, sampling_dtype
 
 __all__ = ["Uniform"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from sampan._C import Tensor
-
 from sampan.nn.initializer.initializer import Initializer, sample_centered
 
 __all__ = ["XavierNormal", "XavierUniform"]

@@ -10,3 +10,4 @@ from sampan.nn.layer.loss import *
 from sampan.nn.layer.norm import *
 from sampan.nn.layer.pooling import *
 from sampan.nn.layer.transformer import *
+from sampan.nn.layer.vision import *

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from sampan._C import Tensor
-
 from sampan.base.param_attr import ParamAttrLike
 from sampan.nn import functional as F
 from sampan.nn.initializer import Constant

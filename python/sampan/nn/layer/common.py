@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sampan._C import Tensor
-
 import sampan
 from sampan import _C
+from sampan._C import Tensor
 from sampan._decorators import keywords
 from sampan.base.param_attr import ParamAttrLike
 from sampan.nn import functional as F
@@ -16,6 +15,7 @@ from sampan.nn.layer.layers import Layer, describe
 from sampan.nn.parameter import Parameter
 
 __all__ = [
+    "Bilinear",
     "Dropout",
     "Dropout2D",
     "Dropout3D",
@@ -70,6 +70,31 @@ class Linear(Layer):
     def extra_repr(self) -> str:
         in_features, out_features = self.weight.shape
         return describe(self.name, in_features=in_features, out_features=out_features, dtype=self._dtype)
+
+
+class Bilinear(Layer):
+    """`x1 @ weight[i] @ x2 + bias[i]` for each sample and each output `i`."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: ParamAttrLike = None,
+        bias_attr: ParamAttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._dtype, self._name = sampan.get_default_dtype(), name
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.bilinear(x1, x2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        outputs, first, second = self.weight.shape
+        return describe(self._name, in1_features=first, in2_features=second, out_features=outputs, dtype=self._dtype)
 
 
 class Embedding(Layer):

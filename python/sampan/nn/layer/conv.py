@@ -6,9 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sampan._C import Tensor
-
 import sampan
+from sampan._C import Tensor
 from sampan._decorators import keywords
 from sampan.base.param_attr import ParamAttrLike
 from sampan.nn import functional as F

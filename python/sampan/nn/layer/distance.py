@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from sampan._C import Tensor
-
 from sampan._decorators import keywords
 from sampan.nn import functional as F
 from sampan.nn.layer.layers import Layer, describe

@@ -11,12 +11,13 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from sampan._C import Tensor
 
 import sampan
 from sampan import _C
+from sampan._C import Tensor
 from sampan._decorators import keywords
 from sampan.base.param_attr import ParamAttrLike
+from sampan.framework.dtypes import dtype_name
 from sampan.nn.parameter import Parameter, create_owned_parameter
 from sampan.utils import unique_name
 
@@ -597,7 +598,7 @@ class Layer:
 
     def _transform(self, t: Tensor, device: Any, dtype: Any, blocking: bool | None) -> Tensor:
         value = t.detach()
-        if dtype is not None and (t.is_floating_point() or (t.is_complex() and "complex" in str(dtype))):
+        if dtype is not None and (t.is_floating_point() or (t.is_complex() and "complex" in dtype_name(dtype))):
             value = value.astype(dtype)
         if device is not None:
             value = value.to(device)
@@ -627,7 +628,7 @@ class Layer:
         include_sublayers: bool = True,
         floating_only: bool = False,
     ) -> Self:
-        self._apply(self._transform, device, dtype, blocking, include_sublayers)
+        self._apply(self._transform, device, None if dtype is None else dtype_name(dtype), blocking, include_sublayers)
         return self
 
     def to(

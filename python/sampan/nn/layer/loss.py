@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Literal
 
 from sampan._C import Tensor
-
 from sampan.nn import functional as F
 from sampan.nn.layer.layers import Layer
 
@@ -28,6 +28,8 @@ __all__ = [
     "TripletMarginLoss",
     "TripletMarginWithDistanceLoss",
 ]
+
+Reduction = Literal["mean", "sum", "none"]
 
 
 class BCELoss(Layer):
@@ -77,7 +79,7 @@ class CrossEntropyLoss(Layer):
         self,
         weight: Tensor | None = None,
         ignore_index: int = -100,
-        reduction: str = "mean",
+        reduction: Reduction = "mean",
         soft_label: bool = False,
         axis: int = -1,
         use_softmax: bool = True,
@@ -187,7 +189,11 @@ class NLLLoss(Layer):
     """`functional.nll_loss` as a layer."""
 
     def __init__(
-        self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", name: str | None = None
+        self,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: Reduction = "mean",
+        name: str | None = None,
     ) -> None:
         super().__init__()
         self._weight, self._ignore_index, self._reduction = weight, ignore_index, reduction

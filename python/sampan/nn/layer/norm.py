@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sampan._C import Tensor
-
 import sampan
+from sampan._C import Tensor
 from sampan._decorators import keywords
 from sampan.base.param_attr import ParamAttr, ParamAttrLike
+from sampan.framework.dtypes import dtype_name
 from sampan.nn import functional as F
 from sampan.nn.initializer import Constant
 from sampan.nn.layer.layers import Layer, describe
@@ -25,6 +25,7 @@ __all__ = [
     "InstanceNorm2D",
     "InstanceNorm3D",
     "LayerNorm",
+    "LocalResponseNorm",
     "SyncBatchNorm",
 ]
 
@@ -62,7 +63,7 @@ def _statistic(layer: Layer, size: int, value: float, name: str | None = None, a
 
 
 def _statistics_dtype(dtype: Any) -> Any:
-    return "float32" if "float16" in str(dtype) else dtype
+    return "float32" if "float16" in dtype_name(dtype) else dtype
 
 
 class _BatchNormBase(Layer):
@@ -364,3 +365,26 @@ class InstanceNorm3D(_InstanceNormBase):
         name: str | None = None,
     ) -> None:
         super().__init__(num_features, epsilon, momentum, weight_attr, bias_attr, data_format, name)
+
+
+class LocalResponseNorm(Layer):
+    """Divides by `(k + alpha * m) ** beta`, where `m` is the mean square over `size` neighbouring channels."""
+
+    def __init__(
+        self,
+        size: int,
+        alpha: float = 0.0001,
+        beta: float = 0.75,
+        k: float = 1.0,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k, self.data_format, self.name = size, alpha, beta, k, data_format, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k, self.data_format)
+
+    def extra_repr(self) -> str:
+        layout = {} if self.data_format == "NCHW" else {"data_format": self.data_format}
+        return describe(self.name, size=self.size, alpha=self.alpha, beta=self.beta, k=self.k, **layout)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan._C import Tensor
-
 from sampan.nn import functional as F
 from sampan.nn.layer.layers import Layer, describe
 

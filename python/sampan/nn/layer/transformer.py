@@ -6,10 +6,10 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from sampan._C import Tensor
-
 import sampan
+from sampan._C import Tensor
 from sampan.base.param_attr import ParamAttr, ParamAttrLike
+from sampan.framework.dtypes import dtype_name
 from sampan.nn import functional as F
 from sampan.nn.layer.common import Dropout, Linear
 from sampan.nn.layer.container import LayerList
@@ -28,7 +28,7 @@ __all__ = [
 Attrs = ParamAttrLike | Sequence[ParamAttrLike]
 
 
-def _convert_param_attr_to_list(param_attr: Attrs, n: int) -> list[Any]:
+def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
     """One attribute for each of `n` parts of a layer. A name that they share gets each part's number."""
     if isinstance(param_attr, (list, tuple)):
         if len(param_attr) != n:
@@ -48,7 +48,7 @@ def _convert_attention_mask(attn_mask: Tensor | None, dtype: Any) -> Tensor | No
     if attn_mask.is_floating_point():
         return attn_mask.astype(dtype)
     # float16 cannot hold 1e9, and the infinity that it would become turns fully hidden rows into NaN.
-    hidden = 1e4 if dtype in ("float16", sampan.float16) else 1e9
+    hidden = 1e4 if dtype_name(dtype) == "float16" else 1e9
     return (attn_mask.astype(dtype) - 1.0) * hidden
 
 

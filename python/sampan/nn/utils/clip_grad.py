@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from sampan._C import Tensor
-
 import sampan
 from sampan import _C
+from sampan._C import Tensor
 from sampan.nn.clip import scale_in_place
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
@@ -27,10 +26,8 @@ def clip_grad_norm_(
         return sampan.zeros([])
     order = float(norm_type)
     dtype = "float64" if any(grad.dtype == sampan.float64 for grad in grads) else "float32"
-    norms = [
-        sampan.linalg.norm((grad.abs() if grad.is_complex() else grad).astype(dtype).flatten(), order) for grad in grads
-    ]
-    total = sampan.linalg.norm(sampan.stack(norms), order)
+    norms = [sampan.norm((grad.abs() if grad.is_complex() else grad).astype(dtype).flatten(), order) for grad in grads]
+    total = sampan.norm(sampan.stack(norms), order)
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"clip_grad_norm_: the norm of the gradients is {float(total)}")
     scale_in_place(grads, (max_norm / (total + 1e-6)).clip(max=1.0))
