@@ -44,6 +44,7 @@ from sampan.framework.dtypes import (
 from sampan.framework.dtypes import bool_ as bool
 from sampan.framework.mode import disable_static, in_dynamic_mode
 from sampan.framework.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPlace
+from sampan.framework.random import get_cuda_rng_state, get_rng_state, seed, set_cuda_rng_state, set_rng_state
 from sampan.framework.size import Size
 from sampan.tensor import *
 

@@ -22,6 +22,10 @@ struct Indexing {
 extern const Op kIndexSelect, kIndexUpdate;
 extern const Op kGatherNd, kScatterNd;
 extern const Op kTakeAlongAxis, kPutAlongAxis;
+// Those writes assign or add. This is kPutAlongAxis for the other ways to combine, whose derivatives need the values.
+extern const Op kReduceAlongAxis;
+// kScatterNd that assigns in x's own memory and has no output. For eager calls on the host that need no gradient.
+extern const Op kScatterNdInPlace;
 // Its input is boolean.
 extern const Op kNonzero;
 
@@ -34,5 +38,8 @@ extern const Op kEmbedding;
 
 // Refuses an index that does not hold integers.
 Tensor as_index(std::string_view op, const Tensor& index);
+Tensor as_value(const Operand& value, DType dtype);
+// Broadcasts, after dropping any extra leading axes of size 1.
+Tensor fit_value(std::string_view op, const Tensor& value, const Shape& shape);
 
 }  // namespace sampan

@@ -9,6 +9,7 @@
 namespace sampan {
 
 // How a value meets the element it lands on. Of values assigned to one element, the last stays.
+// Only `put_along_axis` takes the last three.
 enum class Combine { kAssign, kAdd, kMultiply, kMax, kMin };
 
 // The index's axes, however many, take the place of `axis`.

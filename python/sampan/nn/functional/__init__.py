@@ -7,8 +7,11 @@ from sampan.nn.functional.cross_entropy import *
 from sampan.nn.functional.distance import *
 from sampan.nn.functional.layer_norm import *
 from sampan.nn.functional.linear import *
+from sampan.nn.functional.dropout import *
+from sampan.nn.functional.input import *
 from sampan.nn.functional.loss import *
 from sampan.nn.functional.norm import *
+from sampan.nn.functional.padding import *
 from sampan.nn.functional.pooling import *
 from sampan.nn.functional.softmax import *
 from sampan.nn.functional.vision import *

@@ -1,0 +1,71 @@
+"""The state of the random generator, which the whole process shares."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sampan import _C
+from sampan.framework.places import PlaceLike, to_place
+
+__all__ = ["get_cuda_rng_state", "get_rng_state", "seed", "set_cuda_rng_state", "set_rng_state"]
+
+
+class GeneratorState(NamedTuple):
+    """A seed, and how many draws have been made since it was set."""
+
+    seed: int
+    draws: int
+
+    def current_seed(self) -> int:
+        return self.seed
+
+
+class Generator:
+    """A handle on the generator."""
+
+    def manual_seed(self, seed: int) -> Generator:
+        _C.set_random_state(operator.index(seed) % 2**64, 0)
+        return self
+
+    def initial_seed(self) -> int:
+        return self.get_state().seed
+
+    def get_state(self) -> GeneratorState:
+        return GeneratorState(*_C.random_state())
+
+    def set_state(self, state: GeneratorState) -> None:
+        if not isinstance(state, (tuple, list)) or len(state) != 2:
+            raise TypeError(f"set_rng_state: expected a state from get_rng_state, got {type(state).__name__}")
+        _C.set_random_state(*state)
+
+
+def seed(seed: int) -> Generator:
+    """Restart the generator, so that the same calls give the same numbers, on any number of threads."""
+    return Generator().manual_seed(int(seed))
+
+
+def get_rng_state(device: PlaceLike | None = None) -> list[GeneratorState]:
+    """The generator's state, as a list of one."""
+    to_place(device)
+    return [Generator().get_state()]
+
+
+def set_rng_state(state_list: Sequence[GeneratorState], device: PlaceLike | None = None) -> None:
+    """Return the generator to a state from `get_rng_state`."""
+    to_place(device)
+    if len(state_list) != 1:
+        raise ValueError(f"set_rng_state: expected a list of one state, got {len(state_list)}")
+    Generator().set_state(state_list[0])
+
+
+def get_cuda_rng_state() -> list[GeneratorState]:
+    """An empty list: no GPU has a generator of its own."""
+    return []
+
+
+def set_cuda_rng_state(state_list: Sequence[GeneratorState]) -> None:
+    """Take back what `get_cuda_rng_state` gave."""
+    if len(state_list) != 0:
+        raise ValueError(f"set_cuda_rng_state: got {len(state_list)} states, but no GPU has a generator of its own")

@@ -1,0 +1,75 @@
+"""Zeroing random elements or channels during training."""
+
+from __future__ import annotations
+
+from sampan import _C
+from sampan._decorators import in_place, keywords
+from sampan._typing import Axes, Tensor
+
+__all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
+
+_MODES = ("upscale_in_train", "downscale_in_infer")
+
+
+def _dropped(x: Tensor, p: float, axis: Axes, training: bool, upscales: bool) -> Tensor:
+    if training:
+        return _C.dropout(x, p, 1 / (1 - p) if upscales and p < 1 else 1.0, axis)
+    return x * (1 - p)
+
+
+_drop_in_place = in_place(_dropped)
+
+
+@keywords(x="input")
+def dropout(
+    x: Tensor,
+    p: float | Tensor = 0.5,
+    axis: Axes = None,
+    training: bool = True,
+    inplace: bool = False,
+    mode: str = "upscale_in_train",
+    name: str | None = None,
+) -> Tensor:
+    """x with each element zeroed with the probability p. With `axis`, the choice varies along those axes alone.
+
+    `upscale_in_train` divides the others by 1 - p, and outside training gives x itself. `downscale_in_infer` leaves
+    them as they are, and outside training multiplies x by 1 - p.
+    """
+    if mode not in _MODES:
+        raise ValueError(f"dropout: mode must be {' or '.join(_MODES)}, not {mode!r}")
+    p = float(p)
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout: p must be in [0, 1], not {p}")
+    upscales = mode == "upscale_in_train"
+    if p == 0 or (upscales and not training):
+        return x
+    return (_drop_in_place if inplace else _dropped)(x, p, axis, training, upscales)
+
+
+def _batch_and_channel(op: str, x: Tensor, data_format: str, formats: tuple[str, str]) -> list[int]:
+    if data_format not in formats:
+        raise ValueError(f"{op}: data_format must be {' or '.join(formats)}, not {data_format!r}")
+    if x.ndim != len(data_format):
+        raise ValueError(f"{op}: x must have {len(data_format)} axes, but it is {list(x.shape)}")
+    return [0, data_format.index("C")]
+
+
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of a tensor that is [C, L] or [N, C, L]."""
+    if input.ndim not in (2, 3):
+        raise ValueError(f"dropout1d: the input must have 2 or 3 axes, but it is {list(input.shape)}")
+    return dropout(input, p, list(range(input.ndim - 1)), training, inplace)
+
+
+def dropout2d(
+    x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
+) -> Tensor:
+    """`dropout` of whole channels of images."""
+    return dropout(x, p, _batch_and_channel("dropout2d", x, data_format, ("NCHW", "NHWC")), training)
+
+
+def dropout3d(
+    x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCDHW", name: str | None = None
+) -> Tensor:
+    """`dropout` of whole channels of volumes."""
+    return dropout(x, p, _batch_and_channel("dropout3d", x, data_format, ("NCDHW", "NDHWC")), training)

@@ -1,0 +1,32 @@
+"""Running sums and products."""
+
+from __future__ import annotations
+
+from sampan import _C
+from sampan._decorators import in_place, keywords
+from sampan._typing import DTypeLike, Tensor
+from sampan.framework import dtypes
+
+__all__ = ["cumprod", "cumprod_", "cumsum", "cumsum_"]
+
+
+def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    return (_C.flatten(x, 0, -1), 0) if axis is None else (x, axis)
+
+
+@keywords(x="input", axis="dim", out=True)
+def cumsum(x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+    """The running sum along an axis, or of the flattened x. Integers are summed in int64 unless `dtype` is given."""
+    if dtype is None:
+        dtype = x.dtype if x.dtype in dtypes.INEXACT else dtypes.int64
+    return _C.cumsum(*_along(_C.cast(x, dtype), axis), False)
+
+
+@keywords(x="input", out=True)
+def cumprod(x: Tensor, dim: int | None = None, *, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+    """The running product along an axis, or of the flattened x."""
+    return _C.cumprod(*_along(x if dtype is None else _C.cast(x, dtype), dim), False)
+
+
+cumsum_ = in_place(cumsum, rebinds=True)
+cumprod_ = in_place(cumprod, rebinds=True)

@@ -1,0 +1,175 @@
+#include "ops/rearrange.h"
+
+#include <algorithm>
+
+#include "core/tensor_state.h"
+#include "graph/apply.h"
+#include "ops/indexing.h"
+#include "sampan/ops/creation.h"
+#include "sampan/ops/elementwise.h"
+#include "sampan/ops/movement.h"
+#include "sampan/ops/reduction.h"
+#include "sampan/ops/scan.h"
+#include "sampan/ops/sorting.h"
+
+namespace sampan {
+namespace {
+
+Size first_row(const Diagonal& diagonal) { return max(-Size(diagonal.offset), 0); }
+Size first_column(const Diagonal& diagonal) { return max(Size(diagonal.offset), 0); }
+
+Diagonal checked_diagonal(const char* op, int rank, int64_t offset, int64_t row_axis, int64_t column_axis) {
+  check(rank >= 2, op, "it needs at least two axes, not ", rank);
+  const Ints axes = normalize_axes(op, {row_axis, column_axis}, rank);
+  return {offset, static_cast<int>(axes[0]), static_cast<int>(axes[1])};
+}
+
+Ints other_axes(int rank, const Diagonal& diagonal) {
+  Ints axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (axis != diagonal.row_axis && axis != diagonal.column_axis) axes.push_back(axis);
+  }
+  return axes;
+}
+
+Tensor with_diagonal(const Tensor& x, const Tensor& value, const Diagonal& diagonal) {
+  Ints order{diagonal.row_axis, diagonal.column_axis};
+  for (const int64_t axis : other_axes(x.rank(), diagonal)) order.push_back(axis);
+  Ints inverse(x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) inverse[order[axis]] = axis;
+  const Tensor steps = iota(value.size(-1));
+  const Tensor index = stack({steps + first_row(diagonal), steps + first_column(diagonal)}, 1);
+  return contiguous(
+      transpose(scatter_nd(transpose(x, order), index, move_axis(value, -1, 0), Combine::kAssign), inverse));
+}
+
+Tensor row_numbers(Size rows) { return unsqueeze(iota(rows), {1}); }
+
+void check_matrices(const char* op, const Tensor& x) {
+  check(x.rank() >= 2, op, "x must have at least two axes, but it is ", x.shape());
+}
+
+// The position on an axis of `size` that each position of the padded axis shows.
+Tensor border_sources(Size size, Size before, Size after, Border border) {
+  const Size padded = size + before + after;
+  check(!known_less(padded, 0), "pad", "cannot crop ", -(before + after), " from a size of ", size);
+  check(may_be_less(0, size) || may_equal(padded, 0), "pad", "an empty axis has no elements to pad with");
+  const Tensor positions = iota(padded) - before;
+  if (border == Border::kReplicate) return clip(positions, 0, size - 1);
+  if (border == Border::kCircular) return remainder(positions, size);
+  check(may_be_less(before, size) && may_be_less(after, size), "pad", "reflecting needs paddings (", before, " and ",
+        after, ") smaller than the size (", size, ")");
+  return Operand(size - 1) - abs(abs(positions) - (size - 1));
+}
+
+}  // namespace
+
+const Op kDiagonal{
+    .name = "diagonal",
+    .infer = [](const Call& call) -> Specs {
+      const Tensor& x = call.input();
+      const auto& diagonal = call.attrs<Diagonal>();
+      Shape shape;
+      for (const int64_t axis : other_axes(x.rank(), diagonal)) shape.push_back(x.size(axis));
+      const Size rows = x.size(diagonal.row_axis) - first_row(diagonal);
+      shape.push_back(max(min(rows, x.size(diagonal.column_axis) - first_column(diagonal)), 0));
+      return {Spec{shape, x.dtype()}};
+    },
+    .vjp = [](const Backward& b) -> Grads {
+      return {with_diagonal(zeros(b.input_spec().shape, b.grad().dtype()), b.grad(), b.attrs<Diagonal>())};
+    },
+    .view =
+        [](const Call& call, const Spec& output, Placement& placement) {
+          const auto& diagonal = call.attrs<Diagonal>();
+          const Ints strides = std::move(placement.strides);
+          const int64_t down = strides[diagonal.row_axis];
+          const int64_t across = strides[diagonal.column_axis];
+          placement.strides = {};
+          for (const int64_t axis : other_axes(strides.size(), diagonal)) placement.strides.push_back(strides[axis]);
+          placement.strides.push_back(down + across);
+          if (element_count(output.shape) != 0) {
+            placement.offset += first_row(diagonal).value() * down + first_column(diagonal).value() * across;
+          }
+          return true;
+        },
+    .write_back = [](const Call& call,
+                     const Tensor& value) { return with_diagonal(call.input(), value, call.attrs<Diagonal>()); },
+};
+
+Tensor roll(const Tensor& x, const Shape& shifts, const Ints& axes) {
+  check(shifts.size() == std::max(axes.size(), 1), "roll", "the shifts ", shifts, " do not match the axes ", axes);
+  for (const int64_t axis : axes) normalize_axis("roll", axis, x.rank());
+  if (x.rank() == 0) return clone(x);
+  if (axes.empty()) return reshape(roll(flatten(x), shifts, {0}), x.shape());
+  Tensor result = x;
+  for (int i = 0; i < axes.size(); ++i) {
+    const Size size = x.size(axes[i]);
+    const Size cut = size - shifts[i] % max(size, 1);
+    result = concat({slice(result, axes[i], cut, Range::kEnd), slice(result, axes[i], 0, cut)}, axes[i]);
+  }
+  return result;
+}
+
+Tensor repeat_interleave(const Tensor& x, Size repeats, int64_t axis) {
+  check(!known_less(repeats, 0), "repeat_interleave", "repeats is ", repeats, "; it cannot be negative");
+  const int repeated = normalize_axis("repeat_interleave", axis, x.rank());
+  if (x.rank() == 0) return expand(x, {repeats});
+  Shape spread = x.shape();
+  spread.insert(spread.begin() + repeated + 1, repeats);
+  Shape shape = x.shape();
+  shape[repeated] *= repeats;
+  return reshape(expand(unsqueeze(x, {repeated + 1}), spread), shape);
+}
+
+Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, int64_t axis) {
+  constexpr const char* kName = "repeat_interleave";
+  if (x.rank() == 0) return repeat_interleave(flatten(x), repeats, axis);
+  const Size size = x.size(normalize_axis(kName, axis, x.rank()));
+  const Tensor counts = fit_value(kName, as_index(kName, repeats), {size});
+  const Tensor negative = any(counts < 0);
+  check(!negative.has_data() || item(negative).integer() == 0, kName, "repeats cannot be negative");
+  const Size total = to_sizes(sum(counts, {0}, true))[0];
+  return index_select(x, searchsorted(cumsum(counts, 0), iota(total), true), axis, kName);
+}
+
+Tensor tril(const Tensor& x, Size offset) {
+  check_matrices("tril", x);
+  return masked_fill(x, iota(x.size(-1)) > row_numbers(x.size(-2)) + min(offset, x.size(-1)), 0);
+}
+
+Tensor triu(const Tensor& x, Size offset) {
+  check_matrices("triu", x);
+  return masked_fill(x, iota(x.size(-1)) < row_numbers(x.size(-2)) + min(offset, x.size(-1)), 0);
+}
+
+Tensor eye(Size rows, Size columns, DType dtype) {
+  check(!known_less(rows, 0) && !known_less(columns, 0), "eye", "the sizes ", Shape{rows, columns},
+        " cannot be negative");
+  return cast(equal(row_numbers(rows), iota(columns)), dtype);
+}
+
+Tensor diagonal(const Tensor& x, int64_t offset, int64_t row_axis, int64_t column_axis) {
+  return apply(kDiagonal, {x}, checked_diagonal("diagonal", x.rank(), offset, row_axis, column_axis));
+}
+
+Tensor diag_embed(const Tensor& x, int64_t offset, int64_t row_axis, int64_t column_axis, const Scalar& fill) {
+  check(x.rank() > 0, "diag_embed", "x must have at least one axis");
+  const Diagonal diagonal = checked_diagonal("diag_embed", x.rank() + 1, offset, row_axis, column_axis);
+  Shape shape(x.rank() + 1, x.size(-1) + first_row(diagonal) + first_column(diagonal));
+  int source = 0;
+  for (const int64_t axis : other_axes(shape.size(), diagonal)) shape[axis] = x.size(source++);
+  return with_diagonal(broadcast_to(scalar_tensor(fill, x.dtype()), shape), x, diagonal);
+}
+
+Tensor pad(const Tensor& x, const Shape& before, const Shape& after, Border border) {
+  check(before.size() == x.rank() && after.size() == x.rank(), "pad", "x is ", x.shape(), " but the paddings are ",
+        before, " and ", after);
+  Tensor result = x;
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    if (before[axis] == 0 && after[axis] == 0) continue;
+    result = index_select(result, border_sources(x.size(axis), before[axis], after[axis], border), axis, "pad");
+  }
+  return result.is(x) ? clone(x) : result;
+}
+
+}  // namespace sampan
