@@ -187,7 +187,7 @@ const Op kScatterNdInPlace{
     .traits = kConstant,
     .infer = [](const Call& call) -> Specs {
       infer_write<kLeadingAxes>(call);
-      return {};
+      return {Spec{{0}}};
     },
 };
 

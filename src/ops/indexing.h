@@ -24,7 +24,7 @@ extern const Op kGatherNd, kScatterNd;
 extern const Op kTakeAlongAxis, kPutAlongAxis;
 // Those writes assign or add. This is kPutAlongAxis for the other ways to combine, whose derivatives need the values.
 extern const Op kReduceAlongAxis;
-// kScatterNd that assigns in x's own memory and has no output. For eager calls on the host that need no gradient.
+// kScatterNd that assigns in x's own memory and whose output is empty. For eager host calls with no gradient.
 extern const Op kScatterNdInPlace;
 // Its input is boolean.
 extern const Op kNonzero;

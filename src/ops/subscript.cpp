@@ -4,6 +4,7 @@
 #include "core/tensor_state.h"
 #include "graph/apply.h"
 #include "graph/capture.h"
+#include "graph/views.h"
 #include "ops/indexing.h"
 #include "sampan/autograd.h"
 #include "sampan/ops/elementwise.h"
@@ -141,12 +142,17 @@ Ints rotation(int rank, int count, int passed) {
 }
 
 // Whether a write needs no record, so that its cost can be that of the elements it names.
-bool can_write_directly(const Tensor& target, const Tensor& index, const Tensor& value) {
+bool can_write_directly(const Tensor& target, const Tensor& value) {
   if (Capture::current() != nullptr || &target.device() != &host_device() || !target.has_data()) return false;
-  if (is_grad_enabled() && !(target.stop_gradient() && value.stop_gradient())) return false;
-  const Ref<Storage>& storage = state_of(target).storage;
-  const bool overlaps = storage == state_of(value).storage || storage == state_of(index).storage;
-  return !overlaps && !storage->is_exposed() && !strides_of(target).contains(0);
+  refresh_view(value);
+  const ViewLink* link = view_link(target);
+  const Tensor& root = link != nullptr ? link->root : target;
+  if (is_grad_enabled() && !(root.stop_gradient() && value.stop_gradient())) return false;
+  const Ints strides = strides_of(target);
+  for (int axis = 0; axis < target.rank(); ++axis) {
+    if (strides[axis] == 0 && target.dim(axis) > 1) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -190,8 +196,9 @@ void set_item(const Tensor& x, const Subscripts& items, const Operand& value, bo
   values = fit_value(kName, values, picked);
   if (leading > 0) values = transpose(values, rotation(values.rank(), leading, index.rank() - 1));
 
-  if (!accumulate && can_write_directly(target, index, values)) {
-    apply_all(kScatterNdInPlace, {target, index, values}, Indexing{.caller = kName});
+  if (!accumulate && can_write_directly(target, values)) {
+    // The copy is for values that lie in x's own memory.
+    apply(kScatterNdInPlace, {target, index, clone(values)}, Indexing{.caller = kName});
     state_of(target).storage->note_write(true);
   } else {
     assign(target, scatter_nd(target, index, values, accumulate ? Combine::kAdd : Combine::kAssign, kName));

@@ -107,11 +107,7 @@ take_along_dim = take_along_axis
 def _put(arr: Tensor, indices: Tensor, values: Tensor, axis: int, reduce: str, include_self: bool) -> Tensor:
     combine = _REDUCTIONS[reduce]
     if not include_self and combine != _ASSIGN:
-        if combine in (_MAX, _MIN):
-            neutral = _bound(arr.dtype, lowest=combine == _MAX)
-        else:
-            neutral = int(combine == _MULTIPLY)
-        arr = _C.put_along_axis(arr, indices, _as_values(neutral, arr), axis, _ASSIGN)
+        arr = _C.put_along_axis(arr, indices, _as_values(_neutral(combine, arr.dtype), arr), axis, _ASSIGN)
     result = _C.put_along_axis(arr, indices, values, axis, combine)
     if reduce != "mean":
         return result
@@ -120,7 +116,10 @@ def _put(arr: Tensor, indices: Tensor, values: Tensor, axis: int, reduce: str, i
     return _C.cast(divide(result, _C.maximum(counts, 1)), arr.dtype)
 
 
-def _bound(dtype: dtypes.DataType, lowest: bool) -> Number:
+def _neutral(combine: int, dtype: dtypes.DataType) -> Number:
+    if combine in (_ADD, _MULTIPLY):
+        return int(combine == _MULTIPLY)
+    lowest = combine == _MAX
     if dtype in dtypes.INEXACT:
         return float("-inf" if lowest else "inf")
     if dtype is dtypes.bool_:

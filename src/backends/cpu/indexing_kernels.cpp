@@ -218,7 +218,8 @@ void write(const Call& call, Outputs outputs) {
   }
 }
 
-void write_in_place(const Call& call, Outputs /*outputs*/) {
+void write_in_place(const Call& call, Outputs outputs) {
+  allocate(outputs[0]);
   const Tensor& x = call.input();
   scatter(x, select_coordinates(x, call.input(1), call.attrs<Indexing>()), call.input(2), Combine::kAssign);
 }
