@@ -145,7 +145,7 @@ def test_backward_notices_a_write_to_a_saved_tensor():
     factor = paddle.ones([3])
     y = paddle.to_tensor([1.0, 2.0, 3.0], stop_gradient=False) * factor
     factor[[0]] = 5
-    with pytest.raises(RuntimeError, match="in.place"):
+    with pytest.raises(RuntimeError, match=r"in.place"):
         y.sum().backward()
 
 

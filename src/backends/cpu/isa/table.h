@@ -6,6 +6,7 @@ struct ConvolutionKernels;
 struct ImageKernels;
 struct LoopKernels;
 struct MatrixKernels;
+struct RandomKernels;
 
 // All that the shared object of one instruction set offers. Its only exported symbol returns this.
 struct IsaKernels {
@@ -13,6 +14,7 @@ struct IsaKernels {
   const MatrixKernels* matrix;
   const ConvolutionKernels* convolution;
   const ImageKernels* image;
+  const RandomKernels* random;
 };
 
 }  // namespace sampan::cpu
