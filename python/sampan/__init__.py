@@ -54,6 +54,10 @@ newaxis = None
 _C.configure(list(dtype), framework.dtypes.to_dtype, Size, to_tensor)
 
 # The rest is built on the names above.
+from sampan import autograd
+from sampan.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+
+# isort: split
 from sampan import base, io, linalg, nn, optimizer, regularizer, utils, version
 from sampan.base.param_attr import ParamAttr
 from sampan.framework.io import load, save

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "sampan/function_ref.h"
 #include "sampan/tensor.h"
 
 // `bind(module, "name", function)` exposes a function or a captureless lambda, with positional arguments. An argument
@@ -130,6 +131,9 @@ template <class Function>
 void bind(nb::module_& module, const char* name, Function function) {
   bind_function(module, name, +function);
 }
+
+// The work must not touch Python.
+void without_gil(FunctionRef<void()> work);
 
 // One for each file of this folder.
 void bind_autograd(nb::module_& module);

@@ -53,6 +53,8 @@ struct Graph {
   const Spec& spec(ValueId value) const { return values[static_cast<size_t>(value)]; }
 };
 
+// By value: whether an output or an update needs it, be that only for its sizes.
+std::vector<bool> live_values(const Graph& graph);
 // Drops the nodes and constants that no output or update needs. Values keep their numbers.
 void remove_dead_nodes(Graph& graph);
 

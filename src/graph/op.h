@@ -67,9 +67,12 @@ enum Trait : uint32_t {
   kConstant = 1U << 2,
   // Two calls with the same inputs may differ, so it is never folded or merged.
   kRandom = 1U << 3,
+  // A view that keeps the order of the elements, and copies when the strides do not allow it.
+  kMayCopy = 1U << 4,
 };
 
-enum Saves : uint32_t { kInputs = 1U << 0, kOutputs = 1U << 1 };
+// The statistics of an op with kStatistics are always saved.
+enum Saves : uint32_t { kInputs = 1U << 0, kOutputs = 1U << 1, kIntegerInputs = 1U << 2 };
 
 // All that is known of an op.
 //

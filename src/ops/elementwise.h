@@ -1,17 +1,13 @@
 #pragma once
 
+#include "graph/layout.h"
 #include "graph/op.h"
 #include "sampan/ops/elementwise.h"
 
 // The inputs of these have one dtype, except that a 0-d float32 may stand beside narrow floats.
 namespace sampan {
 
-struct Cast {
-  DType dtype = DType::kFloat32;
-};
-// The one elementwise op with an attribute.
-extern const Op kCast;
-extern const Op kClone, kStopGradient;
+extern const Op kStopGradient;
 
 extern const Op kAdd, kSubtract, kMultiply, kDivide, kFloorDivide, kRemainder, kPow, kMaximum, kMinimum, kAtan2;
 extern const Op kWhere;

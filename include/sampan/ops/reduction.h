@@ -9,11 +9,9 @@ namespace sampan {
 Tensor sum(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
 Tensor prod(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
 Tensor mean(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
-// Every tied element gets the whole gradient, as in Paddle; `amax` and `amin` share it out.
+// Tied elements share the gradient.
 Tensor max(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
 Tensor min(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
-Tensor amax(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
-Tensor amin(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
 Tensor all(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
 Tensor any(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
 Tensor logsumexp(const Tensor& x, const Ints& axes = {}, bool keepdim = false);

@@ -14,4 +14,9 @@ void overwrite(const Tensor& x, const Operand& value);
 // If `value` has no history, x keeps its `stop_gradient`, and as a leaf its gradient and hooks.
 void rebind(const Tensor& x, const Tensor& value);
 
+// An in-place op is `finish_in_place(x, op(begin_in_place(x, others), ...))`. The first clones x if a derivative may
+// need its old values.
+Tensor begin_in_place(const Tensor& x, const Tensors& others);
+void finish_in_place(const Tensor& x, const Tensor& result);
+
 }  // namespace sampan

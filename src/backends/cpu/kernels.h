@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "core/device.h"
 #include "core/tensor_state.h"
 #include "graph/op.h"
 
@@ -23,6 +24,8 @@ inline bool first_input_is_float32(const Call& call) { return call.input().dtype
 
 // Copies, casts and broadcasts between any strides, on the thread pool. The target has its memory.
 void copy(const Tensor& source, const Tensor& target);
+// Reduces the axes that have size 1 in the target.
+void reduce_into(const Tensor& x, const Tensor& target, Reducer reducer);
 void fill(const Tensor& target, const Scalar& value);
 // x itself if it is already dense in that order and has that dtype, or else such a copy.
 Tensor row_major(const Tensor& x);

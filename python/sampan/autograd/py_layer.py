@@ -1,0 +1,134 @@
+"""Operations whose backward pass the user writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sampan import _C
+from sampan._C import Tensor
+from sampan.autograd.grad_mode import no_grad
+
+__all__ = ["PyLayer", "PyLayerContext"]
+
+
+def _tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
+    """The tensors among the values, and one level down in lists and tuples."""
+    for value in values:
+        items = value if isinstance(value, list | tuple) else (value,)
+        yield from (item for item in items if isinstance(item, Tensor))
+
+
+def _with_tensors(values: Iterable[Any], replacements: Iterator[Any]) -> list[Any]:
+    def replaced(item: Any) -> Any:
+        return next(replacements) if isinstance(item, Tensor) else item
+
+    return [type(value)(map(replaced, value)) if type(value) in (list, tuple) else replaced(value) for value in values]
+
+
+def _tensor_counts(values: Iterable[Any]) -> list[int | None]:
+    """For each value that holds tensors: None if it is one, or else how many."""
+    counts = (None if isinstance(value, Tensor) else sum(1 for _ in _tensors_in([value])) for value in values)
+    return [count for count in counts if count != 0]
+
+
+class PyLayerContext:
+    """Carries what `forward` leaves for `backward`. Any attribute may be set on it."""
+
+    container: tuple[Any, ...] = ()
+    materialize_grads = True
+    non_differentiable: tuple[Tensor, ...] = ()
+    not_inplace_tensors: tuple[Tensor, ...] = ()
+    grad_in_dtype_consistent = True
+
+    def save_for_backward(self, *tensors: Any) -> None:
+        """Keep tensors for `saved_tensor`."""
+        self.container = tensors
+
+    def saved_tensor(self) -> tuple[Any, ...]:
+        """Return what `save_for_backward` was given."""
+        return self.container
+
+    saved_tensors = property(saved_tensor)
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Say which outputs have no gradient."""
+        self.non_differentiable = tensors
+
+    def mark_not_inplace(self, *tensors: Tensor) -> None:
+        """Say which inputs are returned unchanged. Outputs always get new handles, so this is only a hint."""
+        self.not_inplace_tensors = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """With False, `backward` gets None and not zeros for an output that nothing used."""
+        self.materialize_grads = value
+
+    def set_grad_in_dtype_consistent(self, flag: bool) -> None:
+        """Gradients always arrive in their outputs' dtypes, so False is refused."""
+        if not flag:
+            raise NotImplementedError("PyLayer: set_grad_in_dtype_consistent(False) is not supported")
+
+
+class _Backward:
+    """Turns flat lists of gradients into the arguments of a PyLayer's `backward`, and its results back."""
+
+    def __init__(self, layer: type[PyLayer], context: PyLayerContext, arguments: list[Any], results: list[Any]) -> None:
+        self.layer, self.context = layer, context
+        self.input_counts, self.output_counts = _tensor_counts(arguments), _tensor_counts(results)
+        self.argument_has_tensors = [bool(_tensor_counts([argument])) for argument in arguments]
+        self.output_specs = [(tensor.shape, tensor.dtype) for tensor in _tensors_in(results)]
+
+    def __call__(self, grads: list[Tensor | None]) -> list[Tensor | None]:
+        if self.context.materialize_grads:
+            specs = zip(grads, self.output_specs)
+            grads = [_C.full(shape, 0, dtype) if grad is None else grad for grad, (shape, dtype) in specs]
+        flat = iter(grads)
+        grouped = [next(flat) if count is None else [next(flat) for _ in range(count)] for count in self.output_counts]
+        returned = self.layer.backward(self.context, *grouped)
+        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        if len(self.input_counts) == 1 and len(results) == self.input_counts[0] and isinstance(results[0], Tensor):
+            return results
+        if len(results) == len(self.argument_has_tensors):
+            results = [result for result, wanted in zip(results, self.argument_has_tensors) if wanted]
+        if len(results) != len(self.input_counts):
+            raise ValueError(
+                f"{self.layer.__name__}.backward: it must return a gradient for each of the "
+                f"{len(self.input_counts)} tensor inputs of forward, not {len(results)}"
+            )
+        flattened: list[Tensor | None] = []
+        for result, count in zip(results, self.input_counts):
+            flattened += [result] if count is None else [None] * count if result is None else result
+        return flattened
+
+
+class PyLayer:
+    """Subclass it with static `forward(ctx, ...)` and `backward(ctx, ...)` methods, and call `apply`."""
+
+    @staticmethod
+    def forward(ctx: PyLayerContext, *args: Any, **kwargs: Any) -> Any:
+        """Compute the outputs. Nothing in here records history."""
+        raise NotImplementedError("PyLayer: a subclass must define forward")
+
+    @staticmethod
+    def backward(ctx: PyLayerContext, *args: Any) -> Any:
+        """Take a gradient for each tensor output, and return one for each tensor input."""
+        raise NotImplementedError("PyLayer: a subclass must define backward")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and make `backward` the gradient of its results."""
+        context, arguments = PyLayerContext(), [*args, *kwargs.values()]
+        inputs = list(_tensors_in(arguments))
+        with no_grad():
+            returned = cls.forward(context, *args, **kwargs)
+        if _C.is_capturing() or not _C.is_grad_enabled() or all(tensor.stop_gradient for tensor in inputs):
+            return returned
+
+        is_sequence = isinstance(returned, list | tuple)
+        results = list(returned) if is_sequence else [returned]
+        outputs = list(_tensors_in(results))
+        differentiable = [all(output is not other for other in context.non_differentiable) for output in outputs]
+        backward = _Backward(cls, context, arguments, results)
+        attached = _C.attach_backward(f"{cls.__name__}.backward", backward, inputs, outputs, differentiable)
+        results = _with_tensors(results, iter(attached))
+        return results[0] if not is_sequence else results if isinstance(returned, list) else tuple(results)

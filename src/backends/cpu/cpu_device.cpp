@@ -1,0 +1,53 @@
+#include <cstring>
+#include <unordered_map>
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/tile/kernel.h"
+#include "core/allocator.h"
+
+namespace sampan {
+namespace cpu {
+namespace {
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice() {
+    for (const Kernels family :
+         {attention_kernels(), batch_norm_kernels(), convolution_kernels(), creation_kernels(), indexing_kernels(),
+          layer_norm_kernels(), matmul_kernels(), movement_kernels(), pooling_kernels(), random_kernels(),
+          reduction_kernels(), scan_kernels(), softmax_kernels(), sorting_kernels()}) {
+      for (const Kernel& kernel : family) kernels_.emplace(kernel.op, kernel);
+    }
+  }
+
+  std::string_view name() const override { return "cpu"; }
+
+  void* allocate(size_t bytes) override { return allocate_host(bytes); }
+  void free(void* memory) noexcept override { free_host(memory); }
+  void copy_from_host(void* target, const void* source, size_t bytes) override { copy_to_host(target, source, bytes); }
+  void copy_to_host(void* target, const void* source, size_t bytes) override {
+    if (bytes > 0) std::memcpy(target, source, bytes);
+  }
+  void synchronize() override {}
+
+  bool supports(const Call& call) const override {
+    const auto found = kernels_.find(&call.op);
+    return found != kernels_.end() && (found->second.accepts == nullptr || found->second.accepts(call));
+  }
+  void run(const Call& call, std::span<const Tensor> outputs) override { kernels_.at(&call.op).run(call, outputs); }
+  std::unique_ptr<FusedKernel> compile(const Graph& elementwise) override { return std::make_unique<TileKernel>(elementwise); }
+
+ private:
+  std::unordered_map<const Op*, Kernel> kernels_;
+};
+
+}  // namespace
+}  // namespace cpu
+
+// Never destroyed, as tensors may outlive static destructors.
+Device& host_device() {
+  static Device* const device = new cpu::CpuDevice;
+  return *device;
+}
+
+}  // namespace sampan

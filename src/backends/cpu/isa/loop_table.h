@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+namespace sampan::cpu {
+
+// The tile evaluator's loops work on whole blocks of this many elements, so they have no tails.
+inline constexpr int64_t kBlock = 16;
+
+// Element i of a block that starts at `first` is `data[(first & mask) + i]`: a mask of 0 repeats one block.
+struct LoopInput {
+  const void* data;
+  int64_t mask;
+};
+using Loop = void (*)(void* out, const LoopInput* in, int64_t count);
+
+// Rows of a tile and of the memory that it is copied or reduced to. Strides count elements.
+struct TileShape {
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+// Combines a dense tile into `totals`, where a stride of 0 reduces.
+using ReduceLoop = void (*)(void* totals, const void* tile, const TileShape& shape);
+
+// On float32. Conditions are int32 zeros and ones.
+struct LoopKernels {
+  Loop add, subtract, multiply, divide, maximum, minimum, negative, abs;
+  Loop equal, not_equal, less_than, less_equal, where, bitwise_and, bitwise_or;
+  Loop sqrt, rsqrt, exp, expm1, log, log1p, sin, cos, tanh, sigmoid, erf;
+  Loop from_float16, to_float16, from_bfloat16, to_bfloat16;
+  ReduceLoop sum, sum_to_double, max, min;
+  // Fills a dense tile with 4-byte elements from any strides.
+  void (*gather)(void* tile, const void* source, const TileShape& shape);
+};
+
+namespace isa {
+extern const LoopKernels kLoopKernels;
+}
+
+}  // namespace sampan::cpu

@@ -1,0 +1,201 @@
+#include <algorithm>
+#include <limits>
+
+#include "backends/cpu/isa/loop_table.h"
+#include "backends/cpu/isa/vector.h"
+#include "backends/cpu/isa/vector_math.h"
+#include "core/narrow_float.h"
+
+namespace sampan::cpu::isa {
+namespace {
+
+template <auto kFunction, size_t... kInput>
+SAMPAN_INLINE void map_blocks(void* out, const LoopInput* in, int64_t count, std::index_sequence<kInput...> /*inputs*/) {
+  const LoopInput inputs[] = {in[kInput]...};
+  for (int64_t first = 0; first < count; first += kBlock) {
+    Vec results[kBlock / kLanes];
+#pragma GCC unroll 4
+    for (int lane = 0; lane < kBlock; lane += kLanes) {
+      results[lane / kLanes] =
+          kFunction(load(static_cast<const float*>(inputs[kInput].data) + (first & inputs[kInput].mask) + lane)...);
+    }
+#pragma GCC unroll 4
+    for (int lane = 0; lane < kBlock; lane += kLanes) store(static_cast<float*>(out) + first + lane, results[lane / kLanes]);
+  }
+}
+
+template <size_t kInputs, auto kFunction>
+[[gnu::flatten]] void loop(void* out, const LoopInput* in, int64_t count) {
+  map_blocks<kFunction>(out, in, count, std::make_index_sequence<kInputs>());
+}
+
+SAMPAN_INLINE Vec condition(IntVec holds) { return from_bits(-holds); }
+
+template <class To, class From>
+void convert(void* out, const LoopInput* in, int64_t count) {
+  auto* __restrict to = static_cast<To*>(out);
+  const auto [data, mask] = in[0];
+  for (int64_t first = 0; first < count; first += kBlock) {
+    const From* __restrict from = static_cast<const From*>(data) + (first & mask);
+    for (int i = 0; i < kBlock; ++i) to[first + i] = static_cast<To>(from[i]);
+  }
+}
+
+struct Sum {
+  static constexpr float kIdentity = 0;
+  static Vec join(Vec a, Vec b) { return a + b; }
+  static float fold(Vec x) { return horizontal_sum(x); }
+  template <class Total>
+  static void update(Total& total, float x) {
+    total += x;
+  }
+};
+
+struct Max {
+  static constexpr float kIdentity = -std::numeric_limits<float>::infinity();
+  static Vec join(Vec a, Vec b) { return maximum(a, b); }
+  static float fold(Vec x) { return horizontal_max(x); }
+  static void update(float& total, float x) { total = total >= x || total != total ? total : x; }
+};
+
+struct Min {
+  static constexpr float kIdentity = std::numeric_limits<float>::infinity();
+  static Vec join(Vec a, Vec b) { return minimum(a, b); }
+  static float fold(Vec x) { return horizontal_min(x); }
+  static void update(float& total, float x) { total = total <= x || total != total ? total : x; }
+};
+
+template <class How>
+float reduce_row(const float* row, int64_t count) {
+  constexpr int kChains = 4;
+  Vec totals[kChains];
+  for (Vec& total : totals) total = broadcast(How::kIdentity);
+  int64_t i = 0;
+  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
+    for (int chain = 0; chain < kChains; ++chain) totals[chain] = How::join(totals[chain], load(row + i + chain * kLanes));
+  }
+  for (; i + kLanes <= count; i += kLanes) totals[0] = How::join(totals[0], load(row + i));
+  if (i < count) totals[1] = How::join(totals[1], load_partial(row + i, count - i, How::kIdentity));
+  return How::fold(How::join(How::join(totals[0], totals[1]), How::join(totals[2], totals[3])));
+}
+
+template <class How, class Total>
+void reduce(void* out, const void* in, const TileShape& shape) {
+  auto* __restrict totals = static_cast<Total*>(out);
+  const auto* __restrict tile = static_cast<const float*>(in);
+  const auto [rows, columns, row_stride, column_stride] = shape;
+  if (column_stride == 0 && row_stride == 0) return How::update(*totals, reduce_row<How>(tile, rows * columns));
+  int64_t done = 0;
+  if (column_stride == 1 && row_stride == 0 && rows > 1) {
+    for (; done + kLanes <= columns; done += kLanes) {
+      Vec total = load(tile + done);
+      for (int64_t row = 1; row < rows; ++row) total = How::join(total, load(tile + row * columns + done));
+      float lanes[kLanes];
+      store(lanes, total);
+      for (int lane = 0; lane < kLanes; ++lane) How::update(totals[done + lane], lanes[lane]);
+    }
+  }
+  for (int64_t row = 0; row < rows && done < columns; ++row, totals += row_stride, tile += columns) {
+    if (column_stride == 0) {
+      How::update(*totals, reduce_row<How>(tile, columns));
+    } else if (column_stride == 1) {
+      for (int64_t i = done; i < columns; ++i) How::update(totals[i], tile[i]);
+    } else {
+      for (int64_t i = 0; i < columns; ++i) How::update(totals[i * column_stride], tile[i]);
+    }
+  }
+}
+
+void gather_elements(float* tile, const float* source, const TileShape& shape, int64_t first_row, int64_t first_column) {
+  const auto [rows, columns, row_stride, column_stride] = shape;
+  const auto move = [&](int64_t row, int64_t column) {
+    std::memcpy(tile + row * shape.columns + column, source + row * shape.row_stride + column * shape.column_stride, 4);
+  };
+  if (columns - first_column >= rows - first_row) {
+    for (int64_t row = first_row; row < rows; ++row) {
+      for (int64_t column = first_column; column < columns; ++column) move(row, column);
+    }
+  } else {
+    for (int64_t column = first_column; column < columns; ++column) {
+      for (int64_t row = first_row; row < rows; ++row) move(row, column);
+    }
+  }
+}
+
+void gather_transposed(float* tile, const float* source, const TileShape& shape) {
+  const int64_t whole_rows = shape.rows / kLanes * kLanes;
+  const int64_t whole_columns = shape.columns / kLanes * kLanes;
+  for (int64_t column = 0; column < whole_columns; column += kLanes) {
+    for (int64_t row = 0; row < whole_rows; row += kLanes) {
+      Vec block[kLanes];
+      for (int i = 0; i < kLanes; ++i) block[i] = load(source + (column + i) * shape.column_stride + row);
+      transpose(block);
+      for (int i = 0; i < kLanes; ++i) store(tile + (row + i) * shape.columns + column, block[i]);
+    }
+  }
+  gather_elements(tile, source, {whole_rows, shape.columns, 1, shape.column_stride}, 0, whole_columns);
+  gather_elements(tile, source, shape, whole_rows, 0);
+}
+
+void gather(void* out, const void* in, const TileShape& shape) {
+  auto* tile = static_cast<float*>(out);
+  const auto* source = static_cast<const float*>(in);
+  const auto [rows, columns, row_stride, column_stride] = shape;
+  const bool by_rows = (column_stride == 0 || column_stride == 1) && columns >= kLanes;
+  if (!by_rows) return row_stride == 1 ? gather_transposed(tile, source, shape) : gather_elements(tile, source, shape, 0, 0);
+  for (int64_t row = 0; row < rows; ++row, tile += columns, source += row_stride) {
+    // The last vector of a row may overlap the one before.
+    if (column_stride == 0) {
+      int32_t bits = 0;
+      std::memcpy(&bits, source, sizeof bits);
+      const Vec value = from_bits(IntVec{} + bits);
+      for (int64_t i = 0; i < columns - kLanes; i += kLanes) store(tile + i, value);
+      store(tile + columns - kLanes, value);
+    } else {
+      for (int64_t i = 0; i < columns - kLanes; i += kLanes) store(tile + i, load(source + i));
+      store(tile + columns - kLanes, load(source + columns - kLanes));
+    }
+  }
+}
+
+}  // namespace
+
+const LoopKernels kLoopKernels{
+    .add = loop<2, [](Vec a, Vec b) { return a + b; }>,
+    .subtract = loop<2, [](Vec a, Vec b) { return a - b; }>,
+    .multiply = loop<2, [](Vec a, Vec b) { return a * b; }>,
+    .divide = loop<2, [](Vec a, Vec b) { return a / b; }>,
+    .maximum = loop<2, [](Vec a, Vec b) { return maximum(a, b); }>,
+    .minimum = loop<2, [](Vec a, Vec b) { return minimum(a, b); }>,
+    .negative = loop<1, [](Vec a) { return -a; }>,
+    .abs = loop<1, [](Vec a) { return abs(a); }>,
+    .equal = loop<2, [](Vec a, Vec b) { return condition(a == b); }>,
+    .not_equal = loop<2, [](Vec a, Vec b) { return condition(a != b); }>,
+    .less_than = loop<2, [](Vec a, Vec b) { return condition(a < b); }>,
+    .less_equal = loop<2, [](Vec a, Vec b) { return condition(a <= b); }>,
+    .where = loop<3, [](Vec c, Vec a, Vec b) { return as_bits(c) == 0 ? b : a; }>,
+    .bitwise_and = loop<2, [](Vec a, Vec b) { return from_bits(as_bits(a) & as_bits(b)); }>,
+    .bitwise_or = loop<2, [](Vec a, Vec b) { return from_bits(as_bits(a) | as_bits(b)); }>,
+    .sqrt = loop<1, [](Vec a) { return sqrt(a); }>,
+    .rsqrt = loop<1, [](Vec a) { return 1 / sqrt(a); }>,
+    .exp = loop<1, [](Vec a) { return exp(a); }>,
+    .expm1 = loop<1, [](Vec a) { return expm1(a); }>,
+    .log = loop<1, [](Vec a) { return log(a); }>,
+    .log1p = loop<1, [](Vec a) { return log1p(a); }>,
+    .sin = loop<1, [](Vec a) { return sin(a); }>,
+    .cos = loop<1, [](Vec a) { return cos(a); }>,
+    .tanh = loop<1, [](Vec a) { return tanh(a); }>,
+    .sigmoid = loop<1, [](Vec a) { return sigmoid(a); }>,
+    .erf = loop<1, [](Vec a) { return erf(a); }>,
+    .from_float16 = convert<float, Float16>,
+    .to_float16 = convert<Float16, float>,
+    .from_bfloat16 = convert<float, BFloat16>,
+    .to_bfloat16 = convert<BFloat16, float>,
+    .sum = reduce<Sum, float>,
+    .sum_to_double = reduce<Sum, double>,
+    .max = reduce<Max, float>,
+    .min = reduce<Min, float>,
+    .gather = gather,
+};
+
+}  // namespace sampan::cpu::isa

@@ -1,0 +1,19 @@
+#include "backends/cpu/isa/table.h"
+
+#include "backends/cpu/isa/convolution_table.h"
+#include "backends/cpu/isa/image.h"
+#include "backends/cpu/isa/loop_table.h"
+#include "backends/cpu/isa/matrix_table.h"
+#include "backends/cpu/isa/random_table.h"
+
+extern "C" [[gnu::visibility("default")]] const sampan::cpu::IsaKernels* sampan_cpu_kernels() {
+  namespace isa = sampan::cpu::isa;
+  static const sampan::cpu::IsaKernels kernels{
+      .loops = &isa::kLoopKernels,
+      .matrix = &isa::kMatrixKernels,
+      .convolution = &isa::kConvolutionKernels,
+      .image = &isa::kImageKernels,
+      .random = &isa::kRandomKernels,
+  };
+  return &kernels;
+}

@@ -1,0 +1,181 @@
+#include <cmath>
+
+#include "backends/cpu/instruction_set.h"
+#include "backends/cpu/tile/loops.h"
+#include "backends/cpu/tile/map_blocks.h"
+#include "ops/elementwise.h"
+
+namespace sampan::cpu {
+namespace {
+
+template <class T, class Out = T, class Function>
+Loop unary(Function /*function*/) {
+  return map_blocks<Function, Out, T>;
+}
+
+template <class T, class Out = T, class Function>
+Loop binary(Function /*function*/) {
+  return map_blocks<Function, Out, T, T>;
+}
+
+template <class T>
+T floor_remainder(T a, T b) {
+  T rest{};
+  if constexpr (std::is_integral_v<T>) {
+    if (b == 0) fail(ErrorKind::kZeroDivision, "remainder", "integer division by zero");
+    rest = std::is_signed_v<T> && b == T(-1) ? 0 : a % b;
+  } else {
+    rest = std::fmod(a, b);
+    if (rest == 0) return std::copysign(T(0), b);
+  }
+  return rest != 0 && (rest < T()) != (b < T()) ? rest + b : rest;
+}
+
+template <class T>
+T floor_quotient(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    if (b == 0) fail(ErrorKind::kZeroDivision, "floor_divide", "integer division by zero");
+    if (std::is_signed_v<T> && b == T(-1)) return static_cast<T>(0 - wrapping(a));
+    return a / b - static_cast<T>(a % b != 0 && (a < T()) != (b < T()));
+  } else {
+    return b == 0 ? a / b : std::isinf(b) && std::isfinite(a) ? T(a != 0 && (a < 0) != (b < 0) ? -1 : 0)
+                                                              : std::nearbyint((a - floor_remainder(a, b)) / b);
+  }
+}
+
+template <class T>
+T power(T base, T exponent) {
+  if constexpr (std::is_integral_v<T>) {
+    // A negative power is truncated toward zero.
+    if (exponent < T() && base != 1 && base != T(-1)) return 0;
+    auto result = wrapping(T(1));
+    for (auto factor = wrapping(base), bits = wrapping(exponent); bits != 0; bits >>= 1, factor *= factor) {
+      if ((bits & 1) != 0) result *= factor;
+    }
+    return static_cast<T>(result);
+  } else {
+    return exponent == T(0) ? T(1) : std::pow(base, exponent);
+  }
+}
+
+template <class T>
+Loop ordered_loop(const Op* op) {
+  if (op == &kMaximum) return binary<T>([](T a, T b) { return larger(a, b); });
+  if (op == &kMinimum) return binary<T>([](T a, T b) { return smaller(a, b); });
+  if (op == &kLessThan) return binary<T, int32_t>([](T a, T b) { return a < b; });
+  if (op == &kLessEqual) return binary<T, int32_t>([](T a, T b) { return a <= b; });
+  if (op == &kFloorDivide) return binary<T>([](T a, T b) { return floor_quotient(a, b); });
+  if (op == &kRemainder) return binary<T>([](T a, T b) { return floor_remainder(a, b); });
+  if (op == &kSign) return unary<T>([](T a) { return a > T() ? T(1) : a < T() ? T(-1) : a == T() ? T() : a; });
+  return nullptr;
+}
+
+template <class T>
+Loop integer_loop(const Op* op) {
+  if (op == &kAbs) return unary<T>([](T a) { return a < T() ? static_cast<T>(0 - wrapping(a)) : a; });
+  if (op == &kBitwiseAnd) return binary<T>([](T a, T b) { return a & b; });
+  if (op == &kBitwiseOr) return binary<T>([](T a, T b) { return a | b; });
+  if (op == &kBitwiseXor) return binary<T>([](T a, T b) { return a ^ b; });
+  if (op == &kBitwiseNot) return unary<T>([](T a) { return ~a; });
+  return ordered_loop<T>(op);
+}
+
+template <class T>
+Loop analytic_loop(const Op* op) {
+  if (op == &kDivide) return binary<T>([](T a, T b) { return a / b; });
+  if (op == &kSqrt) return unary<T>([](T a) { return std::sqrt(a); });
+  if (op == &kRsqrt) return unary<T>([](T a) { return T(1) / std::sqrt(a); });
+  if (op == &kExp) return unary<T>([](T a) { return std::exp(a); });
+  if (op == &kLog) return unary<T>([](T a) { return std::log(a); });
+  if (op == &kSin) return unary<T>([](T a) { return std::sin(a); });
+  if (op == &kCos) return unary<T>([](T a) { return std::cos(a); });
+  if (op == &kTan) return unary<T>([](T a) { return std::tan(a); });
+  if (op == &kAsin) return unary<T>([](T a) { return std::asin(a); });
+  if (op == &kAcos) return unary<T>([](T a) { return std::acos(a); });
+  if (op == &kAtan) return unary<T>([](T a) { return std::atan(a); });
+  if (op == &kSinh) return unary<T>([](T a) { return std::sinh(a); });
+  if (op == &kCosh) return unary<T>([](T a) { return std::cosh(a); });
+  if (op == &kTanh) return unary<T>([](T a) { return std::tanh(a); });
+  if (op != &kSigmoid) return nullptr;
+  return unary<T>([](T a) { return std::real(a) < 0 ? std::exp(a) / (T(1) + std::exp(a)) : T(1) / (T(1) + std::exp(-a)); });
+}
+
+template <class T>
+Loop real_loop(const Op* op) {
+  if (op == &kAbs) return unary<T>([](T a) { return std::abs(a); });
+  if (op == &kFloor) return unary<T>([](T a) { return std::floor(a); });
+  if (op == &kCeil) return unary<T>([](T a) { return std::ceil(a); });
+  if (op == &kRound) return unary<T>([](T a) { return std::rint(a); });
+  if (op == &kTrunc) return unary<T>([](T a) { return std::trunc(a); });
+  if (op == &kExpm1) return unary<T>([](T a) { return std::expm1(a); });
+  if (op == &kLog1p) return unary<T>([](T a) { return std::log1p(a); });
+  if (op == &kErf) return unary<T>([](T a) { return std::erf(a); });
+  if (op == &kAtan2) return binary<T>([](T a, T b) { return std::atan2(a, b); });
+  if (op == &kComplex) return binary<T, std::complex<T>>([](T a, T b) { return std::complex<T>(a, b); });
+  const Loop loop = ordered_loop<T>(op);
+  return loop != nullptr ? loop : analytic_loop<T>(op);
+}
+
+template <class T>
+Loop complex_loop(const Op* op) {
+  using Real = typename T::value_type;
+  if (op == &kAbs) return unary<T, Real>([](T a) { return std::abs(a); });
+  if (op == &kReal) return unary<T, Real>([](T a) { return a.real(); });
+  if (op == &kImag) return unary<T, Real>([](T a) { return a.imag(); });
+  if (op == &kConj) return unary<T>([](T a) { return std::conj(a); });
+  // Near zero these two go by half-angle forms, which lose no digits.
+  if (op == &kExpm1) {
+    return unary<T>([](T a) { return std::abs(a) < 1 ? T(2) * std::exp(a / T(2)) * std::sinh(a / T(2)) : std::exp(a) - T(1); });
+  }
+  if (op == &kLog1p) return unary<T>([](T a) { return std::abs(a) < 0.5 ? T(2) * std::atanh(a / (T(2) + a)) : std::log(T(1) + a); });
+  return analytic_loop<T>(op);
+}
+
+template <class T>
+Loop plain_loop(const Op* op) {
+  if (op == &kAdd) return binary<T>([](T a, T b) { return T(wrapping(a) + wrapping(b)); });
+  if (op == &kSubtract) return binary<T>([](T a, T b) { return T(wrapping(a) - wrapping(b)); });
+  if (op == &kMultiply) return binary<T>([](T a, T b) { return T(wrapping(a) * wrapping(b)); });
+  if (op == &kNegative) return unary<T>([](T a) { return T(-wrapping(a)); });
+  if (op == &kPow) return binary<T>([](T a, T b) { return power(a, b); });
+  if (op == &kEqual) return binary<T, int32_t>([](T a, T b) { return a == b; });
+  if (op == &kNotEqual) return binary<T, int32_t>([](T a, T b) { return a != b; });
+  if (op == &kWhere) return map_blocks<decltype([](int32_t c, T a, T b) { return c != 0 ? a : b; }), T, int32_t, T, T>;
+  if constexpr (std::is_integral_v<T>) {
+    return integer_loop<T>(op);
+  } else if constexpr (kIsComplex<T>) {
+    return complex_loop<T>(op);
+  } else {
+    return real_loop<T>(op);
+  }
+}
+
+Loop vector_loop(const Op* op, DType lane) {
+  const LoopKernels& loops = *isa_kernels().loops;
+  if (lane == DType::kInt32) {
+    return op == &kBitwiseAnd ? loops.bitwise_and : op == &kBitwiseOr ? loops.bitwise_or : op == &kWhere ? loops.where : nullptr;
+  }
+  const std::pair<const Op*, Loop> table[] = {
+      {&kAdd, loops.add}, {&kSubtract, loops.subtract}, {&kMultiply, loops.multiply}, {&kDivide, loops.divide},
+      {&kMaximum, loops.maximum}, {&kMinimum, loops.minimum}, {&kNegative, loops.negative}, {&kAbs, loops.abs},
+      {&kEqual, loops.equal}, {&kNotEqual, loops.not_equal}, {&kLessThan, loops.less_than}, {&kLessEqual, loops.less_equal},
+      {&kWhere, loops.where}, {&kSqrt, loops.sqrt}, {&kRsqrt, loops.rsqrt}, {&kExp, loops.exp}, {&kExpm1, loops.expm1},
+      {&kLog, loops.log}, {&kLog1p, loops.log1p}, {&kSin, loops.sin}, {&kCos, loops.cos}, {&kTanh, loops.tanh},
+      {&kSigmoid, loops.sigmoid}, {&kErf, loops.erf}};
+  for (const auto& [listed, loop] : table) {
+    if (listed == op && lane == DType::kFloat32) return loop;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Loop elementwise_loop(const Op& op, DType dtype) {
+  if (&op == &kBitwiseNot && dtype == DType::kBool) return unary<int32_t>([](int32_t a) { return a ^ 1; });
+  Loop loop = vector_loop(&op, lane_of(dtype));
+  if (loop == nullptr) loop = with_lane_type(lane_of(dtype), [&]<class T>() { return plain_loop<T>(&op); });
+  check_type(loop != nullptr, op.name, "it is not defined for ", dtype);
+  return loop;
+}
+
+}  // namespace sampan::cpu

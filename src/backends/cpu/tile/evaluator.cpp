@@ -1,0 +1,185 @@
+#include "backends/cpu/tile/evaluator.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/caches.h"
+#include "backends/cpu/tile/loops.h"
+#include "core/allocator.h"
+
+namespace sampan::cpu {
+namespace {
+
+constexpr int64_t kSmallestTile = 128;
+constexpr int64_t kLargestTile = 2048;
+constexpr int64_t kTransposedColumns = 32;
+constexpr int64_t kStackBytes = 16 << 10;
+
+int64_t whole_blocks(int64_t count) { return (count + kBlock - 1) / kBlock * kBlock; }
+
+class Evaluator {
+ public:
+  Evaluator(const TileProgram& program, const Walk& walk)
+      : program_(program), walk_(walk), slots_(static_cast<int>(program.slots.size())), cursors_(walk.streams.size()) {
+    choose_tile();
+    const int64_t bytes = program.buffer_offsets.back() * capacity_;
+    if (bytes > kStackBytes) heap_ = Scratch(static_cast<size_t>(bytes));
+    buffers_ = bytes > kStackBytes ? heap_.as<std::byte>() : stack_;
+    for (const TileProgram::Constant& constant : program.constants) slots_[constant.slot] = {constant.block, 0};
+  }
+
+  void run() {
+    const int outer_axes = walk_.dims.size() - 2;
+    Ints index(outer_axes);
+    for (int axis = 0; axis >= 0;) {
+      run_plane(index);
+      for (axis = outer_axes - 1; axis >= 0 && ++index[axis] == walk_.dims[axis]; --axis) index[axis] = 0;
+    }
+  }
+
+ private:
+  struct Cursor {
+    std::byte* plane = nullptr;
+    std::byte* tile = nullptr;
+    int64_t row_stride = 0;
+    int64_t column_stride = 0;
+    // For an input, the tile that its buffer holds.
+    const std::byte* buffered = nullptr;
+    int64_t buffered_rows = 0;
+    int64_t buffered_columns = 0;
+  };
+
+  // The buffers and the tiles of memory in use should fit in half of the first-level cache.
+  void choose_tile() {
+    const int64_t all_rows = walk_.dims[walk_.dims.size() - 2];
+    const int64_t all_columns = walk_.dims.back();
+    int64_t size = kLargestTile;
+    if (all_rows * all_columns > kSmallestTile) {
+      while (size > kSmallestTile && size * program_.buffer_offsets.back() > cache_sizes().l1 / 2) size /= 2;
+    }
+    tile_columns_ = std::min(all_columns, walk_.transposes && all_rows >= 8 ? kTransposedColumns : size);
+    tile_rows_ = std::min(all_rows, size / tile_columns_);
+    if (tile_rows_ < all_rows && tile_rows_ > kBlock) tile_rows_ -= tile_rows_ % kBlock;
+    capacity_ = (tile_rows_ * tile_columns_ + 63) / 64 * 64;
+  }
+
+  void run_plane(const Ints& index) {
+    for (int i = 0; i < cursors_.size(); ++i) {
+      const Stream& stream = walk_.streams[i];
+      int64_t offset = 0;
+      for (int axis = 0; axis < index.size(); ++axis) offset += index[axis] * stream.strides[axis];
+      cursors_[i].plane = stream.data + offset * stream.item_size;
+      cursors_[i].row_stride = stream.strides[index.size()];
+      cursors_[i].column_stride = stream.strides.back();
+    }
+    const int64_t all_rows = walk_.dims[index.size()];
+    const int64_t all_columns = walk_.dims.back();
+    for (int64_t row = 0; row < all_rows; row += tile_rows_) {
+      rows_ = std::min(tile_rows_, all_rows - row);
+      for (int64_t column = 0; column < all_columns; column += tile_columns_) {
+        columns_ = std::min(tile_columns_, all_columns - column);
+        for (int i = 0; i < cursors_.size(); ++i) {
+          Cursor& cursor = cursors_[i];
+          cursor.tile = cursor.plane + (row * cursor.row_stride + column * cursor.column_stride) * walk_.streams[i].item_size;
+        }
+        run_tile();
+      }
+    }
+  }
+
+  void run_tile() {
+    const int64_t count = whole_blocks(rows_ * columns_);
+    for (int input = 0; input < program_.input_count; ++input) load(input);
+    for (const TileProgram::Step& step : program_.steps) {
+      LoopInput operands[3];
+      int64_t mask = 0;
+      for (int i = 0; i < step.operands.size(); ++i) {
+        operands[i] = slots_[step.operands[i]];
+        mask |= operands[i].mask;
+      }
+      std::byte* result = mask != 0 ? destination(step.result) : buffer(step.result);
+      step.loop(result, operands, mask != 0 ? count : kBlock);
+      slots_[step.result] = {result, mask};
+    }
+    for (int i = program_.input_count; i < cursors_.size(); ++i) store(i);
+  }
+
+  const TileProgram::Slot& slot(int index) const { return program_.slots[static_cast<size_t>(index)]; }
+
+  std::byte* buffer(int index) const {
+    return buffers_ + program_.buffer_offsets[static_cast<size_t>(slot(index).buffer)] * capacity_;
+  }
+
+  TileShape shape(const Cursor& cursor) const { return {rows_, columns_, cursor.row_stride, cursor.column_stride}; }
+
+  bool is_dense(const Cursor& cursor) const {
+    return cursor.column_stride == 1 && (rows_ == 1 || cursor.row_stride == columns_);
+  }
+
+  // Whether loops, which touch whole blocks, can work on the memory itself.
+  bool is_direct(const Cursor& cursor) const { return is_dense(cursor) && rows_ * columns_ % kBlock == 0; }
+
+  std::byte* destination(int index) const {
+    if (slot(index).output < 0) return buffer(index);
+    const int output = program_.input_count + slot(index).output;
+    const Stream& stream = walk_.streams[output];
+    const bool in_place = is_direct(cursors_[output]) && !stream.may_be_input && stream.reduce == nullptr;
+    return in_place ? cursors_[output].tile : buffer(index);
+  }
+
+  void load(int input) {
+    Cursor& cursor = cursors_[input];
+    const int size = slot(input).item_size;
+    if (is_direct(cursor) || (program_.steps.empty() && is_dense(cursor))) {
+      slots_[input] = {cursor.tile, -1};
+      return;
+    }
+    const bool repeats = cursor.column_stride == 0 && (rows_ == 1 || cursor.row_stride == 0);
+    std::byte* tile = repeats ? buffer(input) : destination(input);
+    slots_[input] = {tile, repeats ? 0 : -1};
+    if (tile != buffer(input)) return gather_tile(tile, cursor.tile, shape(cursor), size);
+    if (cursor.buffered == cursor.tile && cursor.buffered_rows == rows_ && cursor.buffered_columns == columns_) return;
+    cursor.buffered = cursor.tile;
+    cursor.buffered_rows = rows_;
+    cursor.buffered_columns = columns_;
+    // The last block is filled out with a real element, so that it can raise no error of its own.
+    const int64_t count = repeats ? 0 : rows_ * columns_;
+    if (repeats || count % kBlock != 0) gather_tile(tile + count / kBlock * kBlock * size, cursor.tile, {1, kBlock, 0, 0}, size);
+    if (!repeats) gather_tile(tile, cursor.tile, shape(cursor), size);
+  }
+
+  void store(int index) {
+    const Stream& stream = walk_.streams[index];
+    const Cursor& cursor = cursors_[index];
+    const TileProgram::Output& output = program_.outputs[static_cast<size_t>(index - program_.input_count)];
+    if (stream.reduce == nullptr) {
+      const auto [tile, mask] = slots_[output.stored];
+      if (tile != cursor.tile) scatter_tile(cursor.tile, tile, mask == 0, shape(cursor), stream.item_size);
+      return;
+    }
+    const auto [tile, mask] = slots_[output.computed];
+    if (mask != 0) return stream.reduce(cursor.tile, tile, shape(cursor));
+    alignas(64) std::byte expanded[kLargestTile * 16];
+    gather_tile(expanded, tile, {1, rows_ * columns_, 0, 0}, slot(output.computed).item_size);
+    stream.reduce(cursor.tile, expanded, shape(cursor));
+  }
+
+  const TileProgram& program_;
+  const Walk& walk_;
+  SmallVector<LoopInput, 32> slots_;
+  SmallVector<Cursor, 8> cursors_;
+  int64_t tile_rows_ = 0;
+  int64_t tile_columns_ = 0;
+  int64_t capacity_ = 0;
+  int64_t rows_ = 0;
+  int64_t columns_ = 0;
+  std::byte* buffers_ = nullptr;
+  Scratch heap_;
+  alignas(64) std::byte stack_[kStackBytes];
+};
+
+}  // namespace
+
+void evaluate(const TileProgram& program, const Walk& walk) { Evaluator(program, walk).run(); }
+
+}  // namespace sampan::cpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "backends/cpu/tile/program.h"
+
+namespace sampan::cpu {
+
+// The memory of one input or output, over the axes of a walk.
+struct Stream {
+  std::byte* data = nullptr;
+  // In elements.
+  Ints strides;
+  int item_size = 0;
+  // For outputs. One that may also be an input is stored only after the whole tile is computed.
+  bool may_be_input = false;
+  ReduceLoop reduce = nullptr;
+};
+using Streams = SmallVector<Stream, 4>;
+
+// An index space of two axes or more, outermost first, with the program's inputs and then its outputs.
+struct Walk {
+  Ints dims;
+  Streams streams;
+  // Some stream is contiguous along the rows, not the columns, so tiles should be square.
+  bool transposes = false;
+};
+
+// Runs the program over the walk on this thread, a tile of rows and columns at a time.
+void evaluate(const TileProgram& program, const Walk& walk);
+
+}  // namespace sampan::cpu

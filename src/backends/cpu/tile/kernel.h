@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backends/cpu/tile/program.h"
+#include "core/device.h"
+
+namespace sampan::cpu {
+
+// Lays out the outputs, orders the axes for memory, and shares the work out among the threads.
+class TileKernel final : public FusedKernel {
+ public:
+  explicit TileKernel(const Graph& graph) : mapping_(lower(graph, false)), reducing_(lower(graph, true)) {}
+
+  void run(const Ints& space, std::span<const Tensor> inputs, std::span<const Tensor> outputs, Reducer reducer) const override;
+
+ private:
+  TileProgram mapping_;
+  TileProgram reducing_;
+};
+
+}  // namespace sampan::cpu

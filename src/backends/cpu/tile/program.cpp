@@ -1,0 +1,146 @@
+#include "backends/cpu/tile/program.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/tile/loops.h"
+#include "graph/capture.h"
+#include "ops/elementwise.h"
+
+namespace sampan::cpu {
+namespace {
+
+// A value is converted between its dtype and its lane only on demand, so a plain copy converts nothing, and narrow floats
+// are rounded once, when they are stored or cast.
+class Lowering {
+ public:
+  explicit Lowering(const Graph& graph) : graph_(graph), values_(graph.values.size()) {}
+
+  TileProgram run(bool for_reducing) {
+    for (const ValueId input : graph_.inputs) at(input).stored = add_slot(dtype_of(input));
+    program_.input_count = static_cast<int>(graph_.inputs.size());
+    for (const Constant& constant : graph_.constants) at(constant.value).computed = add_constant(constant.tensor);
+    for (const Node& node : graph_.nodes) lower(node);
+    for (const ValueId value : graph_.outputs) {
+      const TileProgram::Output output{stored(value), for_reducing ? computed(value) : stored(value)};
+      if (slot(output.stored).output < 0) slot(output.stored).output = static_cast<int>(program_.outputs.size());
+      program_.outputs.push_back(output);
+    }
+    assign_buffers();
+    return std::move(program_);
+  }
+
+ private:
+  struct Value {
+    int stored = -1;
+    int computed = -1;
+    // The result of a cast to a narrow dtype, which `computed` does not yet fit.
+    bool needs_narrowing = false;
+  };
+
+  Value& at(ValueId value) { return values_[static_cast<size_t>(value)]; }
+  TileProgram::Slot& slot(int index) { return program_.slots[static_cast<size_t>(index)]; }
+  DType dtype_of(ValueId value) const { return graph_.spec(value).dtype; }
+
+  int add_slot(DType dtype) {
+    program_.slots.push_back({item_size(dtype)});
+    return static_cast<int>(program_.slots.size()) - 1;
+  }
+
+  int add_constant(const Tensor& tensor) {
+    const DType lane = lane_of(tensor.dtype());
+    TileProgram::Constant constant;
+    const EagerScope eager;
+    for (int i = 0; i < kBlock; ++i) item(tensor).store(constant.block + static_cast<ptrdiff_t>(i) * item_size(lane), lane);
+    for (const TileProgram::Constant& known : program_.constants) {
+      const bool same = std::memcmp(known.block, constant.block, sizeof known.block) == 0;
+      if (same && slot(known.slot).item_size == item_size(lane)) return known.slot;
+    }
+    constant.slot = add_slot(lane);
+    program_.constants.push_back(constant);
+    return constant.slot;
+  }
+
+  int emit(Loop loop, const SmallVector<int, 3>& operands, DType result) {
+    for (const TileProgram::Step& step : program_.steps) {
+      if (step.loop == loop && step.operands == operands) return step.result;
+    }
+    program_.steps.push_back({loop, add_slot(result), operands});
+    return program_.steps.back().result;
+  }
+
+  int convert(int source, DType from, DType to) { return from == to ? source : emit(conversion_loop(from, to), {source}, to); }
+
+  int stored(ValueId id) {
+    Value& value = at(id);
+    if (value.stored < 0) value.stored = convert(value.computed, lane_of(dtype_of(id)), dtype_of(id));
+    return value.stored;
+  }
+
+  int computed(ValueId id) {
+    Value& value = at(id);
+    if (value.computed < 0 || std::exchange(value.needs_narrowing, false)) {
+      value.computed = convert(stored(id), dtype_of(id), lane_of(dtype_of(id)));
+    }
+    return value.computed;
+  }
+
+  void lower(const Node& node) {
+    const ValueId source = node.inputs.back();
+    const ValueId result = node.outputs[0];
+    const DType from = dtype_of(source);
+    const DType to = dtype_of(result);
+    if (node.op == &kClone || node.op == &kStopGradient || (node.op == &kCast && from == to)) {
+      at(result) = at(source);
+    } else if (node.op == &kCast && to == DType::kBool) {
+      at(result).stored = convert(computed(source), lane_of(from), to);
+    } else if (node.op == &kCast) {
+      at(result) = {-1, convert(computed(source), lane_of(from), lane_of(to)), to != lane_of(to)};
+    } else {
+      SmallVector<int, 3> operands;
+      for (const ValueId input : node.inputs) operands.push_back(computed(input));
+      if (node.op == &kAdd || node.op == &kMultiply) std::ranges::sort(operands);
+      at(result).computed = emit(elementwise_loop(*node.op, from), operands, lane_of(to));
+    }
+  }
+
+  // A result never shares with an operand of its own step, and inputs keep theirs, which may hold a repeated tile.
+  void assign_buffers() {
+    const size_t step_count = program_.steps.size();
+    std::vector<size_t> last_use(program_.slots.size());
+    for (size_t i = 0; i < step_count; ++i) {
+      for (const int operand : program_.steps[i].operands) last_use[static_cast<size_t>(operand)] = i;
+    }
+    for (const auto [stored, computed] : program_.outputs) {
+      last_use[static_cast<size_t>(stored)] = last_use[static_cast<size_t>(computed)] = step_count;
+    }
+    std::vector<int>& offsets = program_.buffer_offsets = {0};
+    const auto new_buffer = [&](int item_size) {
+      offsets.push_back(offsets.back() + item_size);
+      return static_cast<int>(offsets.size()) - 2;
+    };
+    for (int input = 0; input < program_.input_count; ++input) slot(input).buffer = new_buffer(slot(input).item_size);
+    std::vector<TileProgram::Slot> unused;
+    for (size_t i = 0; i < step_count; ++i) {
+      TileProgram::Slot& result = slot(program_.steps[i].result);
+      const auto reusable = std::ranges::find(unused, result.item_size, &TileProgram::Slot::item_size);
+      result.buffer = reusable != unused.end() ? reusable->buffer : new_buffer(result.item_size);
+      if (reusable != unused.end()) unused.erase(reusable);
+      for (const int operand : program_.steps[i].operands) {
+        if (operand < program_.input_count || slot(operand).buffer < 0 || last_use[static_cast<size_t>(operand)] != i) continue;
+        last_use[static_cast<size_t>(operand)] = step_count;
+        unused.insert(unused.begin(), slot(operand));
+      }
+    }
+  }
+
+  const Graph& graph_;
+  std::vector<Value> values_;
+  TileProgram program_;
+};
+
+}  // namespace
+
+TileProgram lower(const Graph& graph, bool for_reducing) { return Lowering(graph).run(for_reducing); }
+
+}  // namespace sampan::cpu

@@ -1,0 +1,173 @@
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+
+#include "bindings/conversion.h"
+#include "core/device.h"
+#include "core/tensor_state.h"
+#include "graph/apply.h"
+#include "graph/capture.h"
+#include "graph/layout.h"
+
+// NumPy arrays are copied; DLPack shares memory.
+namespace sampan::python {
+namespace {
+
+class Buffer {
+ public:
+  Buffer(nb::handle object, int flags) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { PyBuffer_Release(&view_); }
+
+  const Py_buffer* operator->() const { return &view_; }
+  bool is_row_major() const { return PyBuffer_IsContiguous(&view_, 'C') != 0; }
+
+ private:
+  Py_buffer view_{};
+};
+
+Tensor from_numpy(nb::handle array, DType dtype) {
+  const Buffer buffer(array, PyBUF_STRIDES);
+  if (!buffer.is_row_major()) return from_numpy(array.attr("copy")(), dtype);
+  check_type(buffer->itemsize == item_size(dtype), "to_tensor", "elements of ", buffer->itemsize, " bytes are not ",
+             dtype);
+  return from_host(buffer->buf, Shape(buffer->shape, buffer->shape + buffer->ndim), dtype);
+}
+
+nb::object to_numpy(const Tensor& tensor) {
+  static const nb::handle make_empty = nb::object(nb::module_::import_("numpy").attr("empty")).release();
+  const Tensor x = materialize(tensor, "numpy");
+  const bool is_float8 = is_narrow_float(x.dtype()) && item_size(x.dtype()) == 1;
+  const DType carrier = is_float8 ? DType::kInt8 : x.dtype() == DType::kBFloat16 ? DType::kUInt16 : x.dtype();
+  nb::object array = make_empty(to_python(x.shape()), to_python(name_of(carrier)));
+  copy_to_host(x, Buffer(array, PyBUF_WRITABLE | PyBUF_ND)->buf);
+  return array;
+}
+
+DLDataType dlpack_type(DType dtype) {
+  DLDataTypeCode code = is_complex(dtype)    ? kDLComplex
+                        : is_floating(dtype) ? kDLFloat
+                        : is_unsigned(dtype) ? kDLUInt
+                                             : kDLInt;
+  if (dtype == DType::kBool) code = kDLBool;
+  if (dtype == DType::kBFloat16) code = kDLBfloat;
+  if (dtype == DType::kFloat8E4M3) code = kDLFloat8_e4m3fn;
+  if (dtype == DType::kFloat8E5M2) code = kDLFloat8_e5m2;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * item_size(dtype)), 1};
+}
+
+DType dtype_from(DLDataType type) {
+  for (int i = 0; i < kDTypeCount; ++i) {
+    const DLDataType known = dlpack_type(static_cast<DType>(i));
+    if (known.code == type.code && known.bits == type.bits && type.lanes == 1) return static_cast<DType>(i);
+  }
+  fail(ErrorKind::kType, "from_dlpack", "no dtype has the code ", type.code, " with ", type.bits, " bits");
+}
+
+template <class Managed>
+constexpr bool kIsVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
+template <class Managed>
+constexpr const char* kCapsuleName = kIsVersioned<Managed> ? "dltensor_versioned" : "dltensor";
+
+template <class Managed>
+nb::object export_capsule(const Tensor& x, bool is_copy) {
+  struct Export {
+    Managed managed{};
+    Ref<Storage> storage;
+    Ints dims;
+    Ints strides;
+  };
+  state_of(x).storage->expose();
+  auto* held = new Export{{}, state_of(x).storage, x.dims(), strides_of(x)};
+  Managed& managed = held->managed;
+  managed.dl_tensor = {data_of(x),        {kDLCPU, 0},          x.rank(), dlpack_type(x.dtype()),
+                       held->dims.data(), held->strides.data(), 0};
+  managed.manager_ctx = held;
+  managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
+  if constexpr (kIsVersioned<Managed>) {
+    managed.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+    managed.flags = is_copy ? DLPACK_FLAG_BITMASK_IS_COPIED : 0;
+  }
+  return nb::steal(PyCapsule_New(&managed, kCapsuleName<Managed>, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, kCapsuleName<Managed>) == 0) return;
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
+    unused->deleter(unused);
+  }));
+}
+
+nb::object to_dlpack(const TensorObject& self, nb::handle stream, nb::handle max_version, nb::handle device,
+                     nb::handle copy) {
+  const char* const op = "__dlpack__";
+  Tensor x = materialize(self.tensor, op);
+  if (!device.is_none() && !device.equal(nb::make_tuple(int{kDLCPU}, 0)))
+    throw nb::buffer_error("__dlpack__: the tensor is on the CPU");
+  check(stream.is_none() || stream.equal(nb::int_(-1)), op, "a tensor on the CPU takes no stream");
+  const bool is_copy = from_python<bool>(copy, op);
+  if (is_copy) x = row_major_copy(x);
+  make_row_major(x);
+  const bool versioned = !max_version.is_none() && from_python<int64_t>(max_version[0], op) >= 1;
+  return versioned ? export_capsule<DLManagedTensorVersioned>(x, is_copy) : export_capsule<DLManagedTensor>(x, is_copy);
+}
+
+template <class Managed>
+Tensor import_capsule(PyObject* capsule) {
+  const char* const op = "from_dlpack";
+  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
+  bool read_only = false;
+  if constexpr (kIsVersioned<Managed>) {
+    check(managed->version.major == DLPACK_MAJOR_VERSION, op, "DLPack version ", managed->version.major,
+          " is not supported");
+    read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+  }
+  const DLTensor& source = managed->dl_tensor;
+  check(source.device.device_type == kDLCPU, op, "the memory is not on the CPU");
+  check(source.ndim <= kMaxRank, op, "a tensor may have ", kMaxRank, " axes, not ", source.ndim);
+  const DType dtype = dtype_from(source.dtype);
+  const Ints dims(source.shape, source.shape + source.ndim);
+  Placement placement{
+      source.strides != nullptr ? Ints(source.strides, source.strides + source.ndim) : row_major_strides(dims), 0};
+  int64_t span = dims.contains(0) ? 0 : 1;
+  for (int axis = 0; axis < dims.size() && span > 0; ++axis) {
+    span += (dims[axis] - 1) * std::abs(placement.strides[axis]);
+    placement.offset -= (dims[axis] - 1) * std::min<int64_t>(placement.strides[axis], 0);
+  }
+  std::byte* first = static_cast<std::byte*>(source.data) + source.byte_offset - placement.offset * item_size(dtype);
+  check(reinterpret_cast<uintptr_t>(first) % item_size(real_part_of(dtype)) == 0, op, "the memory is not aligned for ",
+        dtype);
+
+  PyCapsule_SetName(capsule, kIsVersioned<Managed> ? "used_dltensor_versioned" : "used_dltensor");
+  std::shared_ptr<void> owner(managed, [](Managed* self) {
+    if (self->deleter != nullptr) self->deleter(self);
+  });
+  Tensor x = make_tensor({dims, dtype}, host_device());
+  state_of(x).storage =
+      make_ref<Storage>(host_device(), first, static_cast<size_t>(span * item_size(dtype)), std::move(owner));
+  state_of(x).placement = placement;
+  return read_only ? row_major_copy(x) : x;
+}
+
+Tensor from_dlpack(nb::handle capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName<DLManagedTensor>) != 0)
+    return import_capsule<DLManagedTensor>(capsule.ptr());
+  if (!PyCapsule_CheckExact(capsule.ptr())) refuse("from_dlpack", "a DLPack capsule", capsule);
+  check(PyCapsule_IsValid(capsule.ptr(), kCapsuleName<DLManagedTensorVersioned>) != 0, "from_dlpack",
+        "the capsule holds no tensor, or has been used already");
+  return import_capsule<DLManagedTensorVersioned>(capsule.ptr());
+}
+
+}  // namespace
+
+void bind_exchange(nb::module_& module) {
+  bind(module, "from_numpy", from_numpy);
+  bind(module, "to_numpy", to_numpy);
+  bind(module, "from_dlpack", from_dlpack);
+  auto type = nb::borrow<nb::class_<TensorObject>>(nb::type<TensorObject>());
+  type.def("__dlpack__", to_dlpack, nb::kw_only(), nb::arg("stream") = nb::none(), nb::arg("max_version") = nb::none(),
+           nb::arg("dl_device") = nb::none(), nb::arg("copy") = nb::none());
+  type.def("__dlpack_device__", [](const TensorObject& /*self*/) { return nb::make_tuple(int{kDLCPU}, 0); });
+}
+
+}  // namespace sampan::python

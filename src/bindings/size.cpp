@@ -1,0 +1,93 @@
+#include "bindings/conversion.h"
+#include "sampan/ops/creation.h"
+#include "sampan/ops/view.h"
+
+// A size that is unknown under capture. With integers it stays a size; with anything else it acts as a 0-d tensor.
+namespace sampan::python {
+namespace {
+
+using SizeClass = nb::class_<Size>;
+constexpr const char* kName = "size";
+
+nb::object as_tensor_object(Size size) { return to_python(reshape(from_sizes({size}), {})); }
+
+bool is_size(nb::handle object) {
+  return nb::isinstance<Size>(object) ||
+         (as_tensor(object) == nullptr && PyIndex_Check(object.ptr()) != 0 && !nb::hasattr(object, "__len__"));
+}
+
+void bind_arithmetic(SizeClass& type, const char* name, Size (*function)(Size, Size), bool reflected) {
+  const auto call = [name, function, reflected](Size self, nb::handle other) -> nb::object {
+    if (PyList_Check(other.ptr()) || PyTuple_Check(other.ptr())) return nb::not_implemented();
+    if (function == nullptr || !is_size(other)) return as_tensor_object(self).attr(name)(other);
+    const Size size = from_python<Size>(other, kName);
+    return to_python(reflected ? function(size, self) : function(self, size));
+  };
+  type.def(name, call, nb::is_operator());
+}
+
+// What the symbols settle is a bool. The rest is a tensor, on which a branch is an error.
+void bind_comparison(SizeClass& type, const char* name, bool (*surely)(Size, Size), bool (*surely_not)(Size, Size)) {
+  const auto call = [name, surely, surely_not](Size self, nb::handle other) -> nb::object {
+    if (is_size(other)) {
+      const Size size = from_python<Size>(other, kName);
+      if (surely(self, size) || surely_not(self, size)) return nb::bool_(surely(self, size));
+    }
+    return as_operand(other, kName) ? as_tensor_object(self).attr(name)(other) : nb::not_implemented();
+  };
+  type.def(name, call, nb::is_operator());
+}
+
+bool same(Size a, Size b) { return a == b; }
+bool different(Size a, Size b) { return !may_equal(a, b); }
+bool greater(Size a, Size b) { return known_less(b, a); }
+bool at_least(Size a, Size b) { return !may_be_less(a, b); }
+bool at_most(Size a, Size b) { return !may_be_less(b, a); }
+
+}  // namespace
+
+void bind_size(nb::module_& module) {
+  SizeClass type(module, "SymbolicSize");
+  const struct {
+    const char* name;
+    const char* reflected_name;
+    Size (*function)(Size, Size);
+  } operators[] = {{"__add__", "__radd__", operator+ },
+                    {"__sub__", "__rsub__", operator- },
+                     {"__mul__", "__rmul__", operator* },
+                      {"__floordiv__", "__rfloordiv__", operator/ },
+                       {
+                           "__mod__",
+                           "__rmod__",
+                           operator% },
+                           {"__truediv__", "__rtruediv__", nullptr},
+                           {"__pow__", "__rpow__", nullptr},
+                      };
+  for (const auto& [name, reflected_name, function] : operators) {
+    bind_arithmetic(type, name, function, false);
+    bind_arithmetic(type, reflected_name, function, true);
+  }
+  bind_comparison(type, "__eq__", same, different);
+  bind_comparison(type, "__ne__", different, same);
+  bind_comparison(type, "__lt__", known_less, at_least);
+  bind_comparison(type, "__ge__", at_least, known_less);
+  bind_comparison(type, "__gt__", greater, at_most);
+  bind_comparison(type, "__le__", at_most, greater);
+  type.def("__neg__", [](Size self) { return to_python(-self); });
+  type.def("__hash__", [](Size self) { return self.expression(); });
+  type.def("__repr__", [](Size self) { return to_python(text(self)); });
+  type.def("__bool__", [](Size self) { return different(self, 0) || self.value() != 0; });
+  for (const char* name : {"__int__", "__index__", "__float__"}) type.def(name, [](Size self) { return self.value(); });
+  type.def("__getattr__", [](Size self, nb::str name) -> nb::object {
+    if (name.c_str()[0] == '_') throw nb::attribute_error(name.c_str());
+    return as_tensor_object(self).attr(name);
+  });
+  type.attr("__array_ufunc__") = nb::none();
+
+  bind(module, "size_min", [](Size a, Size b) { return min(a, b); });
+  bind(module, "size_max", [](Size a, Size b) { return max(a, b); });
+  bind(module, "from_sizes", from_sizes);
+  bind(module, "to_sizes", to_sizes);
+}
+
+}  // namespace sampan::python

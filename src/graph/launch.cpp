@@ -1,0 +1,198 @@
+#include "graph/launch.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <set>
+
+#include "core/tensor_state.h"
+#include "graph/apply.h"
+#include "graph/layout.h"
+
+namespace sampan {
+namespace {
+
+constexpr double kLongCallElements = 1 << 15;
+
+std::atomic<LongCall> long_call{nullptr};
+thread_local bool in_long_call = false;
+
+// Keeps the memory and the layout of a kernel's tensors as they are, whatever other threads do to the handles.
+class Pins {
+ public:
+  Pins() = default;
+  Pins(const Pins&) = delete;
+  Pins& operator=(const Pins&) = delete;
+  ~Pins() { unpin_layouts(); }
+
+  void add(const Ref<Storage>& storage) {
+    held_.push_back(storage);
+    if (!storage->is_channels_last()) return;
+    storage->pin_layout();
+    pinned_.push_back(storage.get());
+  }
+
+  void unpin_layouts() {
+    for (Storage* storage : pinned_) storage->unpin_layout();
+    pinned_.clear();
+  }
+
+ private:
+  SmallVector<Ref<Storage>> held_;
+  SmallVector<Storage*> pinned_;
+};
+
+void run_long(FunctionRef<void()> kernel) {
+  const LongCall wrapper = long_call.load(std::memory_order_relaxed);
+  if (wrapper == nullptr || in_long_call) return kernel();
+  struct Entered {
+    Entered() { in_long_call = true; }
+    ~Entered() { in_long_call = false; }
+  } const entered;
+  wrapper(kernel);
+}
+
+void run_kernel(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs, FunctionRef<void()> kernel) {
+  double elements = 0;
+  bool channels_last = false;
+  for (const auto tensors : {inputs, outputs}) {
+    for (const Tensor& x : tensors) {
+      if (!x.defined()) continue;
+      double count = 1;
+      for (const Size size : x.shape()) count *= size.is_symbolic() ? 1 : static_cast<double>(size.value());
+      elements += count;
+      channels_last = channels_last || (state_of(x).storage && state_of(x).storage->is_channels_last());
+    }
+  }
+  try {
+    if (elements < kLongCallElements && !channels_last) return kernel();
+    Pins pins;
+    for (const auto tensors : {inputs, outputs}) {
+      for (const Tensor& x : tensors) {
+        if (x.defined() && x.has_data()) pins.add(state_of(x).storage);
+      }
+    }
+    // The pins go first: a thread that waits for them may hold what the wrapper takes back.
+    const auto pinned_kernel = [&] {
+      try {
+        kernel();
+      } catch (...) {
+        pins.unpin_layouts();
+        throw;
+      }
+      pins.unpin_layouts();
+    };
+    elements < kLongCallElements ? pinned_kernel() : run_long(pinned_kernel);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kMemory) throw;
+    fail(ErrorKind::kMemory, op.name, error.what(), ", for a result of shape ", outputs[0].shape());
+  }
+}
+
+void report_fallback(const Op& op, const Device& device) {
+  static std::mutex mutex;
+  static std::set<std::pair<const Op*, const Device*>> reported;
+  const std::lock_guard lock(mutex);
+  if (!reported.emplace(&op, &device).second) return;
+  std::fputs(text("sampan: ", device.name(), " has no kernel for ", op.name, ", which runs on the CPU\n").c_str(), stderr);
+}
+
+Tensors moved_to(Device& device, std::span<const Tensor> tensors) {
+  Tensors moved;
+  for (const Tensor& x : tensors) moved.push_back(x.defined() ? to_device(x, device) : x);
+  return moved;
+}
+
+// x's whole storage on the host, under x's placement, so that no kernel is needed on its device.
+Tensor mirror_on_host(const Tensor& x) {
+  if (!x.defined() || &x.device() == &host_device()) return x;
+  Tensor mirror = make_tensor(x.spec(), host_device());
+  if (const Ref<Storage>& storage = state_of(x).storage) {
+    state_of(mirror).storage = make_ref<Storage>(host_device(), storage->bytes());
+    state_of(mirror).placement = {strides_of(x), state_of(x).placement.offset};
+    x.device().copy_to_host(state_of(mirror).storage->data(), storage->data(), storage->bytes());
+  }
+  return mirror;
+}
+
+void fall_back(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+               FunctionRef<void(const Tensors&, const Tensors&)> run_on_host) {
+  Device& device = outputs[0].device();
+  report_fallback(op, device);
+  Tensors host_inputs;
+  Tensors host_outputs;
+  for (const Tensor& x : inputs) host_inputs.push_back(mirror_on_host(x));
+  for (const Tensor& x : outputs) host_outputs.push_back(mirror_on_host(x));
+  run_on_host(host_inputs, host_outputs);
+  for (int i = 0; i < host_outputs.size(); ++i) {
+    TensorState& output = state_of(outputs[static_cast<size_t>(i)]);
+    const TensorState& result = state_of(host_outputs[i]);
+    if (!output.storage) {
+      make_row_major(host_outputs[i]);
+      output.spec = result.spec;
+      output.placement = result.placement;
+      output.storage = make_ref<Storage>(device, result.storage->bytes());
+    }
+    device.copy_from_host(output.storage->data(), result.storage->data(), result.storage->bytes());
+  }
+}
+
+}  // namespace
+
+void set_long_call(LongCall wrapper) { long_call = wrapper; }
+
+Device& common_device(const Op& op, std::span<const Tensor> tensors) {
+  Device* const host = &host_device();
+  Device* chosen = nullptr;
+  bool any = false;
+  for (const Tensor& x : tensors) {
+    if (!x.defined()) continue;
+    any = true;
+    Device* device = state_of(x).device;
+    if (device == chosen || (device == host && x.rank() == 0)) continue;
+    if (chosen != nullptr) {
+      fail(ErrorKind::kValue, op.name, "its tensors are on both ", chosen->name(), " and ", device->name());
+    }
+    chosen = device;
+  }
+  return chosen != nullptr ? *chosen : any ? *host : current_device();
+}
+
+void launch(const Call& call, std::span<const Tensor> outputs) {
+  Device& device = outputs[0].device();
+  const bool on_host = &device == &host_device();
+  if (device.supports(call)) {
+    if (on_host) return run_kernel(call.op, call.inputs, outputs, [&] { device.run(call, outputs); });
+    const Tensors inputs = moved_to(device, call.inputs);
+    return run_kernel(call.op, inputs, outputs, [&] { device.run({call.op, inputs, call.attributes}, outputs); });
+  }
+  if (on_host) {
+    SmallVector<DType> dtypes;
+    for (const Tensor& x : call.inputs) {
+      if (x.defined()) dtypes.push_back(x.dtype());
+    }
+    fail(ErrorKind::kType, call.op.name, "inputs of the dtypes ", dtypes, " are not supported");
+  }
+  fall_back(call.op, call.inputs, outputs, [&](const Tensors& inputs, const Tensors& results) {
+    launch({call.op, inputs, call.attributes}, results);
+  });
+}
+
+void launch_fused(const Op& op, const Fusion& fusion, const Ints& space, std::span<const Tensor> inputs,
+                  std::span<const Tensor> outputs) {
+  Device& device = outputs[0].device();
+  const FusedKernel* kernel = fusion.kernel(device);
+  if (kernel == nullptr) {
+    return fall_back(op, inputs, outputs, [&](const Tensors& host_inputs, const Tensors& results) {
+      launch_fused(op, fusion, space, host_inputs, results);
+    });
+  }
+  Tensors moved;
+  if (std::ranges::any_of(inputs, [&](const Tensor& x) { return state_of(x).device != &device; })) {
+    moved = moved_to(device, inputs);
+    inputs = moved;
+  }
+  run_kernel(op, inputs, outputs, [&] { kernel->run(space, inputs, outputs, Reducer::kSum); });
+}
+
+}  // namespace sampan

@@ -1,0 +1,128 @@
+#include "ops/activation.h"
+
+#include <numbers>
+
+#include "graph/apply.h"
+#include "ops/elementwise.h"
+
+namespace sampan {
+namespace {
+
+Tensor activate(const Op& op, std::initializer_list<Operand> operands) {
+  const Tensors inputs = promoted_to_inexact(op.name, operands);
+  check_type(is_floating(inputs[0].dtype()), op.name, "x must be real, not ", inputs[0].dtype());
+  return cast(apply(op, inputs), inputs[0].dtype());
+}
+
+// log(1 + exp(x)) without overflow.
+Tensor log1p_exp(const Tensor& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
+
+}  // namespace
+
+const Op kRelu{
+    .name = "relu",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {maximum(c.input(), 0)}; },
+    .vjp = [](const Backward& b) -> Grads { return {where(b.output() <= 0, 0, b.grad())}; },
+};
+Tensor relu(const Tensor& x) { return is_inexact(x.dtype()) ? activate(kRelu, {x}) : maximum(x, 0); }
+
+const Op kRelu6{
+    .name = "relu6",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {clip(c.input(), 0, 6)}; },
+    .vjp = [](const Backward& b) -> Grads { return {where((b.output() <= 0) | (b.output() >= 6), 0, b.grad())}; },
+};
+Tensor relu6(const Tensor& x) { return activate(kRelu6, {x}); }
+
+const Op kLeakyRelu{
+    .name = "leaky_relu",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {where(c.input() < 0, c.input() * c.input(1), c.input())}; },
+};
+Tensor leaky_relu(const Tensor& x, const Operand& slope) { return activate(kLeakyRelu, {x, slope}); }
+
+const Op kElu{
+    .name = "elu",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors {
+      const Tensor positive = c.input() > 0;
+      return {where(positive, c.input(), c.input(1) * expm1(where(positive, 0, c.input())))};
+    },
+};
+Tensor elu(const Tensor& x, double alpha) { return activate(kElu, {x, alpha}); }
+
+const Op kGelu{
+    .name = "gelu",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {0.5 * c.input() * (1 + erf(c.input() * (1 / std::numbers::sqrt2)))}; },
+};
+const Op kGeluTanh{
+    .name = "gelu_tanh",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors {
+      constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+      const Tensor& x = c.input();
+      return {x * sigmoid(x * (kSlope + kSlope * 0.044715 * square(x)))};
+    },
+};
+Tensor gelu(const Tensor& x, bool approximate) { return activate(approximate ? kGeluTanh : kGelu, {x}); }
+
+const Op kSilu{
+    .name = "silu",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {c.input() * sigmoid(c.input())}; },
+};
+Tensor silu(const Tensor& x) { return apply(kSilu, {to_inexact(x)}); }
+
+const Op kSoftplus{
+    .name = "softplus",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors {
+      const Tensor scaled = c.input() * c.input(1);
+      return {where(scaled > c.input(2), c.input(), log1p_exp(scaled) / c.input(1))};
+    },
+    .vjp = [](const Backward& b) -> Grads {
+      const Tensor scaled = b.input() * b.input(1);
+      return {where(scaled > b.input(2), b.grad(), b.grad() * sigmoid(scaled))};
+    },
+};
+Tensor softplus(const Tensor& x, double beta, double threshold) { return activate(kSoftplus, {x, beta, threshold}); }
+
+const Op kMish{
+    .name = "mish",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {c.input() * tanh(softplus(c.input()))}; },
+};
+Tensor mish(const Tensor& x) { return activate(kMish, {x}); }
+
+const Op kLogSigmoid{
+    .name = "log_sigmoid",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {-log1p_exp(-c.input())}; },
+    .vjp = [](const Backward& b) -> Grads { return {b.grad() * sigmoid(-b.input())}; },
+};
+Tensor log_sigmoid(const Tensor& x) { return activate(kLogSigmoid, {x}); }
+
+const Op kHardsigmoid{
+    .name = "hardsigmoid",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {clip(c.input() * c.input(1) + c.input(2), 0, 1)}; },
+    .vjp = [](const Backward& b) -> Grads {
+      return {where((b.output() <= 0) | (b.output() >= 1), 0, b.grad() * b.input(1))};
+    },
+};
+Tensor hardsigmoid(const Tensor& x, double slope, double offset) { return activate(kHardsigmoid, {x, slope, offset}); }
+
+const Op kHardswish{
+    .name = "hardswish",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {c.input() * clip(c.input() * (1.0 / 6) + 0.5, 0, 1)}; },
+    .vjp = [](const Backward& b) -> Grads {
+      const Tensor x = b.input();
+      return {b.grad() * where(x <= -3, 0, where(x >= 3, 1, x * (1.0 / 3) + 0.5))};
+    },
+};
+Tensor hardswish(const Tensor& x) { return activate(kHardswish, {x}); }
+
+}  // namespace sampan

@@ -1,0 +1,88 @@
+#include <limits>
+
+#include "graph/apply.h"
+#include "ops/elementwise.h"
+
+namespace sampan {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Specs boolean_result(const Call& /*call*/) { return {{{}, DType::kBool}}; }
+
+Tensor compare(const Op& op, const Operand& x, const Operand& y) {
+  const auto compare_with_number = [&](const Tensor& tensor, const Operand& number, bool number_first) {
+    // An integer that the tensor's dtype cannot hold still compares rightly, and a narrow float meets its own kind.
+    const bool is_whole = number.number().kind() <= Scalar::Kind::kInteger;
+    const int64_t whole = number.number().integer();
+    const Tensor wide = is_integer(tensor.dtype()) && item_size(tensor.dtype()) < 8 && is_whole && (whole < 0 || whole > 127)
+                            ? cast(tensor, DType::kInt64)
+                            : tensor;
+    const Tensors operands = promoted(op.name, {wide, number});
+    const Tensor other = cast(operands[1], operands[0].dtype());
+    return number_first ? apply(op, {other, operands[0]}) : apply(op, {operands[0], other});
+  };
+  if (x.tensor() != nullptr && y.tensor() == nullptr) return compare_with_number(*x.tensor(), y, false);
+  if (x.tensor() == nullptr && y.tensor() != nullptr) return compare_with_number(*y.tensor(), x, true);
+  return apply(op, promoted(op.name, {x, y}));
+}
+
+Tensor bitwise(const Op& op, std::initializer_list<Operand> operands) {
+  const Tensors tensors = promoted(op.name, operands);
+  check_type(!is_inexact(tensors[0].dtype()), op.name, "it needs integers or booleans, not ", tensors[0].dtype());
+  return apply(op, tensors);
+}
+
+Tensor truth(const Tensor& x) { return cast(x, DType::kBool); }
+
+}  // namespace
+
+const Op kEqual{.name = "equal", .traits = kElementwise, .infer = boolean_result};
+const Op kNotEqual{.name = "not_equal", .traits = kElementwise, .infer = boolean_result};
+const Op kLessThan{.name = "less_than", .traits = kElementwise, .infer = boolean_result};
+const Op kLessEqual{.name = "less_equal", .traits = kElementwise, .infer = boolean_result};
+Tensor equal(const Operand& x, const Operand& y) { return compare(kEqual, x, y); }
+Tensor not_equal(const Operand& x, const Operand& y) { return compare(kNotEqual, x, y); }
+Tensor less_than(const Operand& x, const Operand& y) { return compare(kLessThan, x, y); }
+Tensor less_equal(const Operand& x, const Operand& y) { return compare(kLessEqual, x, y); }
+Tensor greater_than(const Operand& x, const Operand& y) { return compare(kLessThan, y, x); }
+Tensor greater_equal(const Operand& x, const Operand& y) { return compare(kLessEqual, y, x); }
+
+Tensor isnan(const Tensor& x) { return not_equal(x, x); }
+
+Tensor isinf(const Tensor& x) {
+  if (is_complex(x.dtype())) return isinf(real(x)) | isinf(imag(x));
+  return equal(abs(cast(x, promote(x.dtype(), DType::kFloat32))), kInfinity);
+}
+
+Tensor isfinite(const Tensor& x) {
+  if (is_complex(x.dtype())) return isfinite(real(x)) & isfinite(imag(x));
+  return abs(cast(x, promote(x.dtype(), DType::kFloat32))) < kInfinity;
+}
+
+const Op kBitwiseAnd{.name = "bitwise_and", .traits = kElementwise};
+const Op kBitwiseOr{.name = "bitwise_or", .traits = kElementwise};
+const Op kBitwiseXor{.name = "bitwise_xor", .traits = kElementwise};
+const Op kBitwiseNot{.name = "bitwise_not", .traits = kElementwise};
+Tensor bitwise_and(const Operand& x, const Operand& y) { return bitwise(kBitwiseAnd, {x, y}); }
+Tensor bitwise_or(const Operand& x, const Operand& y) { return bitwise(kBitwiseOr, {x, y}); }
+Tensor bitwise_xor(const Operand& x, const Operand& y) { return bitwise(kBitwiseXor, {x, y}); }
+Tensor bitwise_not(const Tensor& x) { return bitwise(kBitwiseNot, {x}); }
+
+Tensor logical_and(const Tensor& x, const Tensor& y) { return truth(x) & truth(y); }
+Tensor logical_or(const Tensor& x, const Tensor& y) { return truth(x) | truth(y); }
+Tensor logical_xor(const Tensor& x, const Tensor& y) { return bitwise_xor(truth(x), truth(y)); }
+Tensor logical_not(const Tensor& x) { return ~truth(x); }
+
+const Op kWhere{
+    .name = "where",
+    .traits = kElementwise,
+    .vjp = [](const Backward& b) -> Grads { return {{}, where(b.input(0), b.grad(), 0), where(b.input(0), 0, b.grad())}; },
+};
+Tensor where(const Tensor& condition, const Operand& x, const Operand& y) {
+  check_type(condition.dtype() == DType::kBool, "where", "the condition must be bool, not ", condition.dtype());
+  const Tensors choices = promoted("where", {x, y});
+  return apply(kWhere, {condition, choices[0], choices[1]});
+}
+
+}  // namespace sampan

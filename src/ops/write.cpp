@@ -1,0 +1,129 @@
+#include "sampan/ops/write.h"
+
+#include <algorithm>
+
+#include "graph/apply.h"
+#include "graph/capture.h"
+#include "graph/history.h"
+#include "graph/views.h"
+#include "ops/elementwise.h"
+#include "sampan/autograd.h"
+#include "sampan/ops/movement.h"
+
+// See NOTE [Views].
+namespace sampan {
+namespace {
+
+// In x's dtype, and able to broadcast to x's shape.
+Tensor value_for(std::string_view op, const Tensor& x, const Operand& operand) {
+  if (operand.tensor() == nullptr && !operand.is_symbolic()) return scalar_tensor(operand.number(), x.dtype());
+  const Tensor given = promoted(op, {operand})[0];
+  Shape shape = given.shape();
+  while (shape.size() > x.rank() && shape[0] == 1) shape.erase(shape.begin());
+  bool fits = shape.size() <= x.rank();
+  for (int back = 1; fits && back <= shape.size(); ++back) {
+    const Size size = shape[shape.size() - back];
+    fits = may_equal(size, 1) || may_equal(size, x.size(-back));
+  }
+  check(fits, op, "a value of shape ", given.shape(), " cannot be written to a tensor of shape ", x.shape());
+  return cast(shape.size() == given.rank() ? given : reshape(given, shape), x.dtype());
+}
+
+void write_memory(std::string_view op, const Tensor& x, const Tensor& value, bool tracked) {
+  check(x.has_data() && value.has_data(), op, "a tensor from a finished capture has no data");
+  const Ints strides = strides_of(x);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    check(strides[axis] != 0 || x.dim(axis) <= 1, op, "the tensor's elements share memory; clone it first");
+  }
+  const Storage& target = *state_of(x).storage;
+  const Storage& source = *state_of(value).storage;
+  const std::less<> before;
+  const bool overlaps = before(source.data(), target.data() + target.bytes()) && before(target.data(), source.data() + source.bytes());
+  copy_into(overlaps ? row_major_copy(value) : value, x);
+  state_of(x).storage->note_write(tracked);
+}
+
+void write_captured(Capture& capture, const Tensor& x, const Tensor& value) {
+  const Tensor whole = broadcast_to(value, x.shape());
+  const ViewLink* link = view_link(x);
+  if (link == nullptr) return capture.replace(x, whole);
+  capture.replace(link->root, written_root(*link, link->root, whole));
+}
+
+void refuse_leaf(std::string_view op, const Tensor& x) {
+  check(!is_grad_enabled() || !requires_grad(x) || !is_leaf(x), op,
+        "a leaf tensor that needs a gradient cannot be changed in place; do it under no_grad, or use set_value");
+}
+
+void write_tracked(std::string_view op, const Tensor& x, const Operand& operand) {
+  const Tensor value = value_for(op, x, operand);
+  if (Capture* capture = Capture::current()) return write_captured(*capture, x, value);
+  refresh_view(x);
+  refresh_view(value);
+  const ViewLink* link = view_link(x);
+  const Tensor root = link != nullptr ? link->root : x;
+  if (!is_grad_enabled() || !(requires_grad(root) || requires_grad(value))) return write_memory(op, x, value, true);
+
+  refuse_leaf(op, root);
+  const Tensor whole = broadcast_to(without_data(value), x.shape());
+  const Tensor written = link != nullptr ? written_root(*link, without_data(root), whole) : whole;
+  // A constant written over everything leaves the old values a gradient of zero.
+  const Tensor updated = requires_grad(written) ? clone(written) : slice_update(without_data(root), written, {});
+  write_memory(op, x, value, true);
+  adopt_history(root, updated);
+  ++state_of(root).rewrites;
+  refresh_view(x);
+}
+
+}  // namespace
+
+void assign(const Tensor& x, const Operand& value) { write_tracked("assign", x, value); }
+
+void overwrite(const Tensor& x, const Operand& value) {
+  const GradMode no_history(false);
+  const Tensor source = value_for("set_value", x, value);
+  if (Capture* capture = Capture::current()) return write_captured(*capture, x, source);
+  write_memory("set_value", x, source, false);
+}
+
+void rebind(const Tensor& x, const Tensor& value) {
+  if (x.is(value)) return;
+  refresh_view(value);
+  TensorState& state = state_of(x);
+  const TensorState& source = state_of(value);
+  const bool same_spec = x.shape() == value.shape() && x.dtype() == value.dtype();
+  if (Capture* capture = Capture::current(); capture != nullptr && x.has_data() && !value.has_data()) {
+    check(same_spec, "capture", "the shape or dtype of a tensor from outside cannot be changed in place");
+    return capture->replace(x, value);
+  }
+  const bool takes_history = value.has_data() && requires_grad(value) && !is_leaf(value);
+  if (takes_history) refuse_leaf("in-place op", x);
+  const ViewLink* link = view_link(value);
+  state.view = link != nullptr && link->root.is(x) ? Ref<Chained>() : source.view;
+  state.spec = source.spec;
+  state.device = source.device;
+  state.storage = source.storage;
+  state.placement = source.placement;
+  state.captured = source.captured;
+  if (takes_history) return adopt_history(x, value);
+  if (!same_spec) respecify_history(x);
+}
+
+Tensor begin_in_place(const Tensor& x, const Tensors& others) {
+  refresh_view(x);
+  const bool records = is_grad_enabled() && (requires_grad(x) || std::ranges::any_of(others, requires_grad));
+  return records && Capture::current() == nullptr ? clone(x) : x;
+}
+
+void finish_in_place(const Tensor& x, const Tensor& result) {
+  if (result.is(x)) return;
+  check(may_equal(result.shape(), x.shape()), "in-place op", "the result is ", result.shape(), " but x is ", x.shape());
+  check_type(is_complex(x.dtype()) || (is_floating(x.dtype()) ? !is_complex(result.dtype()) : !is_inexact(result.dtype())),
+             "in-place op", "the result is ", result.dtype(), ", which x cannot hold as ", x.dtype());
+  const bool can_swap_memory = Capture::current() == nullptr && result.dtype() == x.dtype() && !state_of(x).view &&
+                               !state_of(result).view && owns_memory_alone(x) && owns_memory_alone(result) &&
+                               requires_grad(result) == (is_grad_enabled() && requires_grad(x));
+  can_swap_memory ? rebind(x, result) : write_tracked("in-place op", x, result);
+}
+
+}  // namespace sampan
