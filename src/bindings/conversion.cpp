@@ -6,9 +6,9 @@
 namespace sampan::python {
 namespace {
 
-std::string_view type_name(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+std::string_view class_name(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 bool is_array(nb::handle object) {
-  return type_name(object) == "numpy.ndarray" || nb::hasattr(object, "__array_priority__");
+  return class_name(object) == "numpy.ndarray" || nb::hasattr(object, "__array_priority__");
 }
 bool is_list(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
 
@@ -46,7 +46,7 @@ std::optional<Scalar> as_number(nb::handle object, const char* op) {
   }
   if (is_symbolic_size(object)) return nb::cast<Size>(object).value();
   const bool has_item =
-      is_numpy_scalar(object) || (type_name(object) == "numpy.ndarray" && nb::cast<int64_t>(object.attr("size")) == 1);
+      is_numpy_scalar(object) || (class_name(object) == "numpy.ndarray" && nb::cast<int64_t>(object.attr("size")) == 1);
   return has_item ? as_python_number(object.attr("item")(), op) : std::nullopt;
 }
 
@@ -54,7 +54,7 @@ std::optional<Scalar> as_number(nb::handle object, const char* op) {
 nb::object as_items(nb::handle object) {
   if (is_list(object)) return nb::borrow(object);
   if (PyRange_Check(object.ptr())) return nb::list(object);
-  const nb::object items = type_name(object) == "numpy.ndarray" ? object.attr("tolist")() : nb::object();
+  const nb::object items = class_name(object) == "numpy.ndarray" ? object.attr("tolist")() : nb::object();
   return items && is_list(items) ? items : nb::object();
 }
 
@@ -80,7 +80,7 @@ void refuse(const char* op, const char* expected, nb::handle object) {
   const std::string module = nb::str(nb::getattr(object.type(), "__module__", nb::str(""))).c_str();
   const bool is_paddles = (module == "paddle" || module.starts_with("paddle.")) && nb::hasattr(object, "stop_gradient");
   fail(ErrorKind::kType, op, "expected ", expected, ", got ",
-       is_paddles ? "a tensor of the real Paddle; convert it with to_tensor(x.numpy())" : type_name(object));
+       is_paddles ? "a tensor of the real Paddle; convert it with to_tensor(x.numpy())" : class_name(object));
 }
 
 std::optional<HeldOperand> as_operand(nb::handle object, const char* op) {

@@ -35,7 +35,7 @@ Tensors norm_body(const Call& call) {
   if (norm.p == 0) return {sum(abs(sign(x)), norm.axes, norm.keepdim)};
   if (norm.p == 1 || element_count(x.shape()) == 0) return {sum(abs(x), norm.axes, norm.keepdim)};
   if (!std::isinf(norm.p)) return {power_norm(x, norm)};
-  return {norm.p > 0 ? amax(abs(x), norm.axes, norm.keepdim) : amin(abs(x), norm.axes, norm.keepdim)};
+  return {norm.p > 0 ? max(abs(x), norm.axes, norm.keepdim) : min(abs(x), norm.axes, norm.keepdim)};
 }
 
 }  // namespace

@@ -50,7 +50,9 @@ void simplify(Walk& walk, int leader) {
   Ints dims;
   SmallVector<int> kept;
   for (const int axis : order) {
-    const auto joins = [&](const Stream& stream) { return stream.strides[kept.back()] == stream.strides[axis] * walk.dims[axis]; };
+    const auto joins = [&](const Stream& stream) {
+      return stream.strides[kept.back()] == stream.strides[axis] * walk.dims[axis];
+    };
     if (!kept.empty() && std::ranges::all_of(walk.streams, joins)) {
       dims.back() *= walk.dims[axis];
       kept.back() = axis;
@@ -165,7 +167,8 @@ class Totals {
     if (!parts_.defined()) return;
     const int64_t count = parts_.dim(1);
     const ReduceLoop join = reduce_loop(reducer_, dtype_, dtype_);
-    if (parts_.dim(0) > 1) join(data_of(parts_), data_of(parts_) + count * item_size(dtype_), {parts_.dim(0) - 1, count, 0, 1});
+    if (parts_.dim(0) > 1)
+      join(data_of(parts_), data_of(parts_) + count * item_size(dtype_), {parts_.dim(0) - 1, count, 0, 1});
     copy(restride(parts_, output_.shape(), strides_of(output_)), output_);
   }
 
@@ -179,12 +182,13 @@ class Totals {
 
 }  // namespace
 
-void TileKernel::run(const Ints& space, std::span<const Tensor> inputs, std::span<const Tensor> outputs, Reducer reducer) const {
+void TileKernel::run(const Ints& space, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                     Reducer reducer) const {
   const int rank = space.size();
   const int input_count = static_cast<int>(inputs.size());
   const bool writes_in_place = outputs[0].has_data() && std::ranges::any_of(inputs, [&](const Tensor& input) {
-    return state_of(input).storage == state_of(outputs[0]).storage;
-  });
+                                 return state_of(input).storage == state_of(outputs[0]).storage;
+                               });
   const bool channels_last = prefers_channels_last(inputs, rank);
   for (const Tensor& output : outputs) {
     if (!output.has_data()) attach_storage(output, channels_last && output.rank() == rank);
@@ -209,7 +213,7 @@ void TileKernel::run(const Ints& space, std::span<const Tensor> inputs, std::spa
 
   Walk walk;
   if (!make_flat_walk(walk, count, inputs, outputs)) {
-    walk.streams.clear();
+    walk = {space, {}, false};
     for (const auto tensors : {inputs, outputs}) {
       for (const Tensor& x : tensors) walk.streams.push_back(stream_of(x, rank));
     }
@@ -226,7 +230,8 @@ void TileKernel::run(const Ints& space, std::span<const Tensor> inputs, std::spa
   if (tasks > 1) {
     SmallVector<int> large_totals;
     for (const Totals& total : totals) {
-      if (count_of(outputs[static_cast<size_t>(total.stream() - input_count)]) * tasks * 32 > count) large_totals.push_back(total.stream());
+      if (count_of(outputs[static_cast<size_t>(total.stream() - input_count)]) * tasks * 32 > count)
+        large_totals.push_back(total.stream());
     }
     axis = choose_split(walk, tasks, large_totals);
     tasks = std::min(tasks, walk.dims[axis]);
