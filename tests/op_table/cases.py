@@ -73,7 +73,9 @@ def channels_last(x):
     if x.ndim != 4 or x.dtype != paddle.float32 or not paddle.isfinite(x).all():
         return x
     channels = x.shape[1]
-    return paddle.nn.functional.conv2d(x, paddle.to_tensor(np.eye(channels, dtype="float32")[:, :, None, None]))
+    result = paddle.nn.functional.conv2d(x, paddle.to_tensor(np.eye(channels, dtype="float32")[:, :, None, None]))
+    assert paddle._C.is_channels_last(result) or 1 in (channels, x.shape[2] * x.shape[3])
+    return result
 
 
 def as_list(results):

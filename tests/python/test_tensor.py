@@ -84,8 +84,7 @@ def test_clearing_a_gradient():
 
 def test_ties_for_the_maximum():
     x = paddle.to_tensor([1.0, 3.0, 3.0], stop_gradient=False)
-    assert paddle.grad(x.max(), x)[0].tolist() == [0, 1, 1]
-    assert paddle.grad(x.amax(), x)[0].tolist() == [0, 0.5, 0.5]
+    assert paddle.grad(x.max(), x)[0].tolist() == paddle.grad(x.amax(), x)[0].tolist() == [0, 0.5, 0.5]
 
 
 def test_gradients_of_powers_at_zero():

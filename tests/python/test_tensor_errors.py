@@ -27,7 +27,7 @@ CASES = [
     ("x.reshape([2, 3, 0])", ValueError, "reshape: "),
     ("x.reshape([-2, -3])", ValueError, "reshape: "),
     ("x.reshape([2.5])", TypeError, "reshape: .*float"),
-    ("x.reshape([2**62, 2**62, -1])", ValueError, "reshape: "),
+    ("x.reshape([2**62, 2**62, -1])", ValueError, "overflow"),
     ("x.flatten(1, 0)", ValueError, "flatten: "),
     ("x.squeeze(5)", AXIS_ERROR, "squeeze: .*5"),
     ("x.unsqueeze(5)", AXIS_ERROR, "unsqueeze: .*5"),

@@ -130,9 +130,6 @@ class _Protocols:
         as_number = _C.has_data(self) and (format_spec or self.ndim == 0)
         return format(_C.item(self), format_spec) if as_number else str(self)
 
-    def __pos__(self: Tensor) -> Tensor:
-        return self
-
     def __matmul__(self: Tensor, other: TensorLike) -> Tensor:
         return self.matmul(other if isinstance(other, Tensor) else to_tensor(other, self.dtype))
 

@@ -39,25 +39,25 @@ def prod(
 
 
 def max(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """The greatest element. Each element that ties for it gets the whole gradient."""
+    """The greatest element. Elements that tie for it share the gradient."""
     return _C.max(x, axis, keepdim)
 
 
 def min(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """The least element. Each element that ties for it gets the whole gradient."""
+    """The least element. Elements that tie for it share the gradient."""
     return _C.min(x, axis, keepdim)
 
 
 @along_axis
 def amax(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The greatest element. Elements that tie for it share the gradient."""
-    return _C.amax(x, axis, keepdim)
+    return _C.max(x, axis, keepdim)
 
 
 @along_axis
 def amin(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The least element. Elements that tie for it share the gradient."""
-    return _C.amin(x, axis, keepdim)
+    return _C.min(x, axis, keepdim)
 
 
 @along_axis

@@ -38,7 +38,7 @@ ROWS = [
     view("tile", lambda x: x.tile([2, 1, 3]), lambda x: np.tile(x, (2, 1, 3)), (3, 4), any_shape=True),
     view("flip", lambda x: x.flip([1, -1]), lambda x: np.flip(x, (1, -1))),
     view(
-        "pad/constant",
+        "pad/crop",
         lambda x: paddle._C.pad(x, [0, 1, -1, 2], [1, 0, 2, -1], 1),
         lambda x: np.pad(x[:, :, 1:, :-1], [(0, 1), (1, 0), (0, 2), (2, 0)], constant_values=1),
     ),

@@ -219,7 +219,7 @@ def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Te
     axis, shape = checked_axis("maxout", axis, x.ndim), x.shape
     if groups < 1 or (isinstance(shape[axis], int) and shape[axis] % groups):
         raise ValueError(f"maxout: groups ({groups}) must divide the number of channels ({shape[axis]})")
-    return _C.amax(_C.reshape(x, [*shape[:axis], shape[axis] // groups, groups, *shape[axis + 1 :]]), axis + 1, False)
+    return _C.max(_C.reshape(x, [*shape[:axis], shape[axis] // groups, groups, *shape[axis + 1 :]]), axis + 1, False)
 
 
 _silu_in_place = in_place(swish)
