@@ -1,0 +1,204 @@
+// Convolution, pooling, normalisation, resampling and losses.
+#include "formats/import_rule.h"
+#include "sampan/ops/activation.h"
+#include "sampan/ops/batch_norm.h"
+#include "sampan/ops/convolution.h"
+#include "sampan/ops/elementwise.h"
+#include "sampan/ops/indexing.h"
+#include "sampan/ops/layer_norm.h"
+#include "sampan/ops/pooling.h"
+#include "sampan/ops/reduction.h"
+#include "sampan/ops/resample.h"
+#include "sampan/ops/softmax.h"
+#include "sampan/ops/view.h"
+
+namespace sampan::formats {
+namespace {
+
+// The first operand with its channels on axis 1, and the way back to the operation's layout.
+Tensor image_of(const Use& op) { return op.is_channels_last() ? move_axis(op.input(), -1, 1) : op.input(); }
+Tensor in_layout(const Use& op, const Tensor& y) { return op.is_channels_last() ? move_axis(y, 1, -1) : y; }
+
+enum Padding { kExplicit, kSame, kValid };
+
+Padding padding_of(const Use& op) {
+  if (!op.has("padding_algorithm")) return kExplicit;
+  return static_cast<Padding>(op.choice("padding_algorithm", {"EXPLICIT", "SAME", "VALID"}));
+}
+
+ConvolutionOptions convolution_options(const Use& op) {
+  return {.stride = op.integers("strides"),
+          .padding = padding_of(op) == kExplicit ? op.integers("paddings") : Ints{0},
+          .dilation = op.integers("dilations"),
+          .groups = op.integer("groups"),
+          .same_padding = padding_of(op) == kSame,
+          .channels_last = op.is_channels_last()};
+}
+
+Tensor import_convolution(const Use& op) { return convolution(op.input(0), op.input(1), {}, convolution_options(op)); }
+
+Tensor import_convolution_transpose(const Use& op) {
+  const Shape size = op.has(2) ? op.sizes(2) : Shape(op.integers("output_size"));
+  const Ints added = size.empty() ? op.integers("output_padding") : Ints();
+  return convolution_transpose(op.input(0), op.input(1), {}, convolution_options(op), added, size);
+}
+
+PoolOptions pool_options(const Use& op) {
+  if (op.flag("global_pooling")) return {.kernel = {1}, .adaptive = true};
+  PoolOptions options{.kernel = op.has(1) ? op.sizes(1) : Shape(op.integers("kernel_size"))};
+  options.adaptive = op.flag("adaptive");
+  if (options.adaptive) return options;
+  options.stride = op.integers("strides");
+  options.same_padding = padding_of(op) == kSame;
+  options.ceil_mode = op.flag("ceil_mode");
+  options.exclusive = op.flag("exclusive");
+  if (padding_of(op) != kExplicit) return options;
+  const Ints paddings = op.integers("paddings");
+  const int sides = paddings.size() == 2 * (op.input().rank() - 2) ? 2 : 1;
+  for (int i = 0; i < paddings.size(); i += sides) {
+    options.pad_before.push_back(paddings[i]);
+    options.pad_after.push_back(paddings[i + sides - 1]);
+  }
+  return options;
+}
+
+Tensor pool(const Use& op) {
+  const bool averages = op.choice("pooling_type", {"max", "avg"}) == 1;
+  const PoolOptions options = pool_options(op);
+  return in_layout(op, averages ? avg_pool(image_of(op), options) : max_pool(image_of(op), options).values);
+}
+
+Tensors max_pool_with_index(const Use& op) {
+  const MaxPooled pooled = max_pool(op.input(), pool_options(op));
+  return {pooled.values, pooled.indices};
+}
+
+Tensor import_batch_norm(const Use& op) {
+  const Tensor weight = op.optional_input(3), bias = op.optional_input(4);
+  const double epsilon = op.real("epsilon");
+  if (op.flag("use_global_stats") || (op.flag("is_test") && !op.flag("trainable_statistics"))) {
+    return in_layout(op, batch_norm(image_of(op), op.input(1), op.input(2), weight, bias, epsilon));
+  }
+  return in_layout(op, batch_norm_training(image_of(op), {}, {}, weight, bias, op.real("momentum"), epsilon));
+}
+
+Tensor import_group_norm(const Use& op) {
+  return in_layout(op, group_norm(image_of(op), op.integer("groups"), op.optional_input(1), op.optional_input(2),
+                                  op.real("epsilon")));
+}
+
+Tensor import_instance_norm(const Use& op) {
+  return instance_norm(op.input(), op.optional_input(1), op.optional_input(2), op.real("epsilon"));
+}
+
+Tensor import_layer_norm(const Use& op) {
+  return layer_norm(op.input(), op.optional_input(1), op.optional_input(2), op.integer("begin_norm_axis"),
+                    op.real("epsilon"));
+}
+
+// Of the five ways to give the size, an operand wins over an attribute and a size operand over a scale.
+template <SampleMode kMode>
+Tensor import_interpolation(const Use& op) {
+  InterpolateOptions options{.mode = kMode, .align_corners = op.flag("align_corners")};
+  if (kMode == SampleMode::kLinear) options.align_mode = op.integer("align_mode");
+  if (op.has(2) || op.has(1)) {
+    options.size = op.sizes(op.has(2) ? 2 : 1);
+  } else if (op.has(3)) {
+    for (const double scale : to_vector<double>(op.constant(3, DType::kFloat64))) options.scales.push_back(scale);
+  } else {
+    for (const Scalar& scale : op.numbers("scale")) options.scales.push_back(scale.real());
+  }
+  if (options.size.empty() && options.scales.empty()) {
+    for (const char* attribute : {"out_d", "out_h", "out_w"}) options.size.push_back(op.integer(attribute));
+    while (options.size.size() > std::max(op.input().rank() - 2, 1)) options.size.erase(options.size.begin());
+  }
+  return in_layout(op, interpolate(image_of(op), options));
+}
+
+Tensor import_grid_sample(const Use& op) {
+  return grid_sample(op.input(0), op.input(1),
+                     {.mode = static_cast<SampleMode>(op.choice("mode", {"nearest", "bilinear"})),
+                      .padding = static_cast<GridPadding>(op.choice("padding_mode", {"zeros", "border", "reflection"})),
+                      .align_corners = op.flag("align_corners")});
+}
+
+Tensor pixel_shuffle(const Use& op) {
+  const Tensor x = image_of(op);
+  const Size factor = op.integer("upscale_factor");
+  check(x.rank() == 4, "pixel_shuffle", "x is ", x.shape(), "; it needs four axes");
+  const Size batch = x.size(0), channels = x.size(1) / (factor * factor), height = x.size(2), width = x.size(3);
+  const Tensor blocks = transpose(reshape(x, {batch, channels, factor, factor, height, width}), {0, 1, 4, 2, 5, 3});
+  return in_layout(op, reshape(blocks, {batch, channels, height * factor, width * factor}));
+}
+
+// Gives the probabilities and the losses. The labels have the logits' rank.
+Tensors cross_entropy_with_softmax(const Use& op) {
+  const Tensor &x = op.input(0), &labels = op.input(1);
+  const int64_t axis = op.integer("axis");
+  const bool normalizes = op.flag("use_softmax");
+  const Tensor probabilities = normalizes ? softmax(x, axis) : x;
+  const Tensor logs = normalizes ? log_softmax(x, axis) : log(x);
+  if (op.flag("soft_label")) return {probabilities, -sum(logs * labels, {axis}, true)};
+  const Tensor ignored = equal(labels, op.integer("ignore_index"));
+  return {probabilities, where(ignored, 0, -take_along_axis(logs, where(ignored, 0, labels), axis, "cross_entropy"))};
+}
+
+Tensor sigmoid_cross_entropy(const Use& op) {
+  const Tensor &x = op.input(0), &labels = op.input(1);
+  op.require(!op.flag("normalize"), "normalize=True");
+  const Tensor surprise = -log_sigmoid(x);
+  const Tensor weighted = op.has(2) ? surprise * (1 + (op.input(2) - 1) * labels) : surprise;
+  return where(equal(labels, op.integer("ignore_index")), 0, weighted + (1 - labels) * x);
+}
+
+Tensor bce_loss(const Use& op) {
+  constexpr int kLeastLog = -100;
+  const Tensor &x = op.input(0), &labels = op.input(1);
+  return (labels - 1) * maximum(log1p(-x), kLeastLog) - labels * maximum(log(x), kLeastLog);
+}
+
+Tensor huber_loss(const Use& op) {
+  const Tensor distance = abs(op.input(1) - op.input(0));
+  const double delta = op.real("delta");
+  return where(distance <= delta, square(distance) / 2, (distance - delta / 2) * delta);
+}
+
+constexpr ImportRule kRules[] = {
+    {"conv2d", import_convolution},
+    {"conv3d", import_convolution},
+    {"depthwise_conv2d", import_convolution},
+    {"conv2d_transpose", import_convolution_transpose},
+    {"conv3d_transpose", import_convolution_transpose},
+    {"depthwise_conv2d_transpose", import_convolution_transpose},
+    {"pool2d", pool},
+    {"pool3d", pool},
+    {"max_pool2d_with_index", max_pool_with_index},
+    {"max_pool3d_with_index", max_pool_with_index},
+
+    {"batch_norm", import_batch_norm},
+    {"sync_batch_norm", import_batch_norm},
+    {"group_norm", import_group_norm},
+    {"instance_norm", import_instance_norm},
+    {"layer_norm", import_layer_norm},
+    {"softmax", [](const Use& op) { return softmax(op.input(), op.integer("axis")); }},
+    {"log_softmax", [](const Use& op) { return log_softmax(op.input(), op.integer("axis")); }},
+
+    {"nearest_interp", import_interpolation<SampleMode::kNearest>},
+    {"linear_interp", import_interpolation<SampleMode::kLinear>},
+    {"bilinear_interp", import_interpolation<SampleMode::kLinear>},
+    {"trilinear_interp", import_interpolation<SampleMode::kLinear>},
+    {"bicubic_interp", import_interpolation<SampleMode::kCubic>},
+    {"grid_sample", import_grid_sample},
+    {"pixel_shuffle", pixel_shuffle},
+
+    {"cross_entropy_with_softmax", cross_entropy_with_softmax},
+    {"sigmoid_cross_entropy_with_logits", sigmoid_cross_entropy},
+    {"bce_loss", bce_loss},
+    {"huber_loss", huber_loss},
+};
+
+}  // namespace
+
+std::span<const ImportRule> network_imports() { return kRules; }
+
+}  // namespace sampan::formats

@@ -1,0 +1,118 @@
+#include "formats/import_rule.h"
+
+#include <algorithm>
+
+#include "graph/capture.h"
+#include "sampan/ops/creation.h"
+#include "sampan/ops/elementwise.h"
+#include "sampan/ops/view.h"
+
+namespace sampan::formats {
+
+const ImportedValue& Use::operand(int index) const {
+  check(has(index), operation_.name, "operand ", index, " is missing");
+  return *operands_[static_cast<size_t>(index)];
+}
+
+const Tensor& Use::input(int index) const {
+  check(!operand(index).is_list, operation_.name, "operand ", index, " is a list, not a tensor");
+  return operand(index).tensors[0];
+}
+
+const Tensors& Use::list(int index) const {
+  const ImportedValue& value = operand(index);
+  check(value.is_list && !value.tensors.empty(), operation_.name, "operand ", index, " is not a list of tensors");
+  return value.tensors;
+}
+
+Shape Use::sizes(int index) const {
+  Shape sizes;
+  for (const Tensor& part : operand(index).tensors) {
+    const Size count = element_count(part.shape());
+    check(!count.is_symbolic() && count.value() <= kMaxListLength, operation_.name, "operand ", index, " is ",
+          part.shape(), "; it must be a short list of sizes");
+    if (count == 0) continue;
+    const Shape more = to_sizes(cast(part.rank() == 1 ? part : reshape(part, {count}), DType::kInt64));
+    sizes.append(more.begin(), more.end());
+  }
+  return sizes;
+}
+
+Size Use::size(int index) const {
+  const Shape all = sizes(index);
+  check(all.size() == 1, operation_.name, "operand ", index, " must be one integer");
+  return all[0];
+}
+
+Tensor Use::constant(int index, DType dtype) const { return materialize(cast(input(index), dtype), operation_.name); }
+
+std::optional<Scalar> Use::literal(int index) const {
+  const Tensor& x = input(index);
+  if (operand(index).is_parameter || !x.has_data() || x.numel() != 1) return std::nullopt;
+  return item(x);
+}
+
+Tensor Use::scalar(int index, DType dtype) const {
+  const std::optional<Scalar> value = literal(index);
+  return value ? scalar_tensor(*value, dtype) : cast(reshape(input(index), {}), dtype);
+}
+
+const Attribute* Use::find(std::string_view attribute) const {
+  const auto found = std::ranges::find(operation_.attributes, attribute, &Attribute::name);
+  return found == operation_.attributes.end() ? nullptr : &*found;
+}
+
+const Attribute& Use::get(std::string_view attribute) const {
+  const Attribute* found = find(attribute);
+  check(found != nullptr, operation_.name, "the attribute ", attribute, " is missing");
+  require(found->kind != Attribute::Kind::kOther, text("the attribute ", attribute, " as ", found->text));
+  return *found;
+}
+
+const std::vector<Scalar>& Use::numbers(std::string_view attribute) const {
+  const Attribute& found = get(attribute);
+  check(found.text.empty(), operation_.name, "the attribute ", attribute, " must hold numbers");
+  return found.numbers;
+}
+
+Scalar Use::number(std::string_view attribute) const {
+  check(numbers(attribute).size() == 1, operation_.name, "the attribute ", attribute, " must be one number");
+  return numbers(attribute)[0];
+}
+
+Ints Use::integers(std::string_view attribute) const {
+  Ints values;
+  for (const Scalar& number : numbers(attribute)) values.push_back(number.integer());
+  return values;
+}
+
+std::string_view Use::string(std::string_view attribute) const {
+  check(get(attribute).numbers.empty(), operation_.name, "the attribute ", attribute, " must be a string");
+  return get(attribute).text;
+}
+
+int Use::choice(std::string_view attribute, std::initializer_list<std::string_view> names) const {
+  const auto* found = std::ranges::find(names, string(attribute));
+  require(found != names.end(), text(attribute, " \"", string(attribute), "\""));
+  return static_cast<int>(found - names.begin());
+}
+
+DType Use::dtype(std::optional<DType> unset) const {
+  const std::string_view name = string("dtype");
+  const std::optional<DType> dtype = name.starts_with("Undefined") ? unset : dtype_named(name);
+  check(dtype.has_value(), operation_.name, "the dtype ", name, " is unknown");
+  return *dtype;
+}
+
+void Use::require(bool holds, std::string_view what) const {
+  if (!holds) fail(ErrorKind::kNotImplemented, operation_.name, what, " is not supported");
+}
+
+Tensors ImportRule::operator()(const Use& op) const {
+  if (const auto* unary = std::get_if<Unary>(&function)) return {(*unary)(op.input())};
+  if (const auto* binary = std::get_if<Binary>(&function)) return {(*binary)(op.input(0), op.input(1))};
+  if (const auto* one_result = std::get_if<OneResult>(&function)) return {(*one_result)(op)};
+  return std::get<Results>(function)(op);
+}
+
+}  // namespace sampan::formats
