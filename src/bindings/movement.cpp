@@ -11,7 +11,9 @@ void bind_movement(nb::module_& module) {
   bind(module, "iota", iota);
 
   bind(module, "reshape", reshape);
-  bind(module, "copy_zero_sizes", copy_zero_sizes);
+  bind(module, "reshape", [](const Tensor& x, const Shape& shape, bool zero_copies_size) {
+    return reshape(x, zero_copies_size ? copy_zero_sizes(x, shape) : shape);
+  });
   bind(module, "flatten", flatten);
   bind(module, "squeeze", squeeze);
   bind(module, "unsqueeze", unsqueeze);

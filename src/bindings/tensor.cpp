@@ -150,6 +150,8 @@ void bind_tensor(nb::module_& module) {
     new (self.p) TensorObject(from_python<Tensor>(other, "Tensor").detach());
     state_of(self.p->tensor).binding = self.h.ptr();
   });
+  // The Python package wraps __init__, which nanobind's shortcut for constructors would bypass.
+  reinterpret_cast<PyTypeObject*>(type.ptr())->tp_vectorcall = nullptr;
   bind_properties(type);
   bind_operators(type);
   bind_memory(module);

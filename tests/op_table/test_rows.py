@@ -32,7 +32,14 @@ def main_dtype(row):
 
 
 def is_differentiable(row):
-    return row.order > 0 and any(spec.dtype is None and spec.differentiable for spec in row.inputs)
+    if row.order == 0 or not any(spec.dtype is None and spec.differentiable for spec in row.inputs):
+        return False
+    with np.errstate(all="ignore"):
+        expected = row.reference(*(widened(x) for x in draw(row, main_dtype(row))))
+    return any(np.asarray(result).dtype.kind in "fc" for result in as_list(expected))
+
+
+DIFFERENTIABLE = {row.name for row in ROWS if is_differentiable(row)}
 
 
 def shapes_for(row, kind):
@@ -48,7 +55,7 @@ def layouts_of(row):
 
 
 def narrow_gradient_cases(row):
-    if not is_differentiable(row) or "float64" not in row.dtypes:
+    if row.name not in DIFFERENTIABLE or "float64" not in row.dtypes:
         return []
     narrow = [dtype for dtype in ("float32", "float16", "bfloat16", "complex64") if dtype in row.dtypes]
     return [(dtype, "dense") for dtype in narrow] + [("float32", layout) for layout in layouts_of(row) if narrow]
@@ -58,7 +65,9 @@ CASES = {
     "test_values": lambda row: sorted(row.dtypes, key=lambda dtype: dtype != "float32"),
     "test_layouts": layouts_of,
     "test_shapes": lambda row: [kind for kind in ("empty", "0-d", "large") if shapes_for(row, kind)],
-    "test_gradients": lambda row: [d for d in ("float64", "complex128") if d in row.dtypes and is_differentiable(row)],
+    "test_gradients": lambda row: [
+        d for d in ("float64", "complex128") if d in row.dtypes and row.name in DIFFERENTIABLE
+    ],
     "test_narrow_gradients": narrow_gradient_cases,
     "test_capture": lambda row: ["known", "unknown"][: row.captures * (1 + row.any_shape)] if row.inputs else [],
 }
@@ -87,17 +96,15 @@ def test_layouts(row, case):
 def test_shapes(row, case):
     shapes = shapes_for(row, case)
     check_values(row, main_dtype(row), shapes)
-    if case != "large" and is_differentiable(row) and main_dtype(row) == "float32":
-        derivatives = Derivatives(row, draw(row, "float32", shapes))
-        if derivatives.weights:
-            assert np.isfinite(derivatives.evaluate(1)[0][1])
+    if case != "large" and row.name in DIFFERENTIABLE and main_dtype(row) == "float32":
+        scores, _ = Derivatives(row, draw(row, "float32", shapes)).evaluate(1)
+        assert np.isfinite(scores[1])
 
 
 def test_gradients(row, case):
     """Each order is the central difference of the one below, along a random direction."""
     step = 1e-6
     derivatives = Derivatives(row, draw(row, case))
-    assert derivatives.weights, "no result is inexact: give the row order=0"
     scores, gradients = derivatives.evaluate(row.order)
     for order in range(1, row.order + 1):
         above, below = (

@@ -47,7 +47,7 @@ def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
 @keywords(x="input")
 def reshape(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     """x under a new shape, in which one -1 takes what is left and a 0 copies x's size at that place."""
-    return _C.reshape(x, _C.copy_zero_sizes(x, shape))
+    return _C.reshape(x, shape, True)
 
 
 @loose_sizes(1)
@@ -56,7 +56,7 @@ def view(x: Tensor, shape_or_dtype: ShapeLike | DTypeLike, name: str | None = No
     """x under a new shape, or its bytes as another dtype."""
     if isinstance(shape_or_dtype, (dtypes.DataType, str, np.dtype, type)):
         return _C.bitcast(x, shape_or_dtype)
-    return _C.reshape(x, _C.copy_zero_sizes(x, shape_or_dtype))
+    return _C.reshape(x, shape_or_dtype, True)
 
 
 def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
