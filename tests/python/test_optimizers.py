@@ -81,6 +81,17 @@ def test_groups_override_the_optimizer():
         optimizer.SGD(parameters=[{"params": [a]}, {"params": [a]}])
 
 
+def test_a_group_replaces_the_options_of_its_parameters():
+    param = parameter(learning_rate=5.0, regularizer=L2Decay(5.0))
+    close(train(optimizer.SGD(0.1, [{"params": [param]}]), [param])[0], momentum(0.1))
+
+
+def test_regularization_on_its_own():
+    pairs = [(parameter([-2.0], regularizer=own), paddle.ones([1])) for own in (None, L1Decay(0.25))]
+    results = optimizer.SGD(0.1, []).append_regularization_ops(pairs, L2Decay(0.25))
+    assert [grad.item() for _, grad in results] == [0.5, 0.75]
+
+
 def test_parameters_of_one_name_do_not_share_state():
     params = [parameter(name="same"), parameter(name="same"), paddle.to_tensor(START, stop_gradient=False)]
     close(train(optimizer.Adam(0.1, parameters=params), params), [adam(0.1)] * 3)

@@ -21,6 +21,8 @@ class AdamW(AdamBase):
     `apply_decay_param_fun(name)` picks the parameters that shrink, and `lr_ratio(param)` scales each one's rate.
     """
 
+    _groups_keep_regularizers = True
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,

@@ -29,12 +29,15 @@ _MASTER = "_fp32_master"
 class Optimizer:
     """Updates parameters from their gradients.
 
-    `parameters` holds tensors, or dicts with `params` and options for that group; a group's `learning_rate` multiplies
-    the optimizer's. A subclass overrides `step`, or `_create_accumulators` and `_append_optimize_op`.
+    `parameters` holds tensors, or dicts with `params` and options for that group. A group's `learning_rate` multiplies
+    the optimizer's. As in Paddle, joining a group discards the learning rate and regularizer of a `ParamAttr`.
+
+    A subclass overrides `step`, or `_create_accumulators` and `_append_optimize_op`.
     """
 
     # The options that a group may override. Each has its default in the attribute `_<option>`.
     _group_options: ClassVar[tuple[str, ...]] = ()
+    _groups_keep_regularizers = False
     _multi_precision = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -52,14 +55,14 @@ class Optimizer:
         name: str | None = None,
     ) -> None:
         kind = type(self).__name__
+        if not isinstance(learning_rate, (Real, LRScheduler)):
+            raise TypeError(f"{kind}: learning_rate must be a number or an LRScheduler, not {type(learning_rate)}")
         if parameters is None:
             raise AttributeError(f"{kind}: parameters is required, such as parameters=model.parameters()")
         if isinstance(parameters, (Tensor, Mapping)) or not isinstance(parameters, Iterable):
             raise TypeError(
                 f"{kind}: parameters must be a list of tensors or of dicts, not {type(parameters).__name__}"
             )
-        if not isinstance(learning_rate, (Real, LRScheduler)):
-            raise TypeError(f"{kind}: learning_rate must be a number or an LRScheduler, not {learning_rate!r}")
         if grad_clip is not None and not callable(grad_clip):
             raise TypeError(f"{kind}: grad_clip must be an object such as nn.ClipGradByGlobalNorm(1.0)")
         self._learning_rate = learning_rate if isinstance(learning_rate, LRScheduler) else float(learning_rate)
@@ -116,6 +119,8 @@ class Optimizer:
             self._groups_by_name[self._state_name(param)] = param_group
             attributes = getattr(param, "optimize_attr", {})
             param.optimize_attr = {**attributes, "learning_rate": param_group.get("learning_rate", 1.0)}
+            if not self._groups_keep_regularizers:
+                param.regularizer = None
         self._param_groups[:] = [*self._as_groups(), param_group]
 
     def _as_groups(self) -> list[dict[str, Any]]:
@@ -190,6 +195,18 @@ class Optimizer:
     def _step_parameter(self, param: Tensor, grad: Tensor, rate: float, l2: float, options: Options) -> None:
         """Steps one parameter along `grad + l2 * param`."""
         self._append_optimize_op(None, (param, grad + l2 * param if l2 else grad))
+
+    def append_regularization_ops(
+        self, parameters_and_grads: ParamsGrads, regularization: WeightDecayRegularizer | None = None
+    ) -> ParamsGrads:
+        """Adds to each gradient the term of its parameter's regularizer, or else of `regularization`."""
+        pairs = []
+        for param, grad in parameters_and_grads:
+            regularizer = getattr(param, "regularizer", None) or regularization
+            pairs.append(
+                (param, grad + regularizer(param.detach(), grad) if regularizer and grad is not None else grad)
+            )
+        return pairs
 
     def _create_accumulators(self, block: None, parameters: list[Tensor]) -> None:
         """Called before each step, to add the state that `parameters` still lack."""
