@@ -33,7 +33,11 @@ if(SAMPAN_IN_PLACE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
+# The library has no Python in it, but the headers that it is built with arrive as Python packages.
+if(SAMPAN_PYTHON)
+  set(python_headers Development.Module)
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter ${python_headers})
 
 # The folder of an installed Python package, found without importing it.
 function(find_python_package name result)
@@ -71,7 +75,15 @@ foreach(isa IN LISTS SAMPAN_ISAS)
                       LINKER:--no-undefined)
   list(APPEND isa_targets sampan_cpu_${isa})
 endforeach()
-install(TARGETS sampan ${isa_targets} LIBRARY DESTINATION sampan/lib)
+
+# The installed Python package is also a prefix for find_package(sampan).
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(sampanConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(TARGETS sampan EXPORT sampan LIBRARY DESTINATION sampan/lib INCLUDES DESTINATION sampan/include)
+install(TARGETS ${isa_targets} LIBRARY DESTINATION sampan/lib)
+install(DIRECTORY include/sampan DESTINATION sampan/include)
+install(EXPORT sampan NAMESPACE sampan:: FILE sampanConfig.cmake DESTINATION sampan/lib/cmake/sampan)
+install(FILES ${PROJECT_BINARY_DIR}/sampanConfigVersion.cmake DESTINATION sampan/lib/cmake/sampan)
 
 if(SAMPAN_PYTHON)
   find_python_package(nanobind nanobind_folder)
