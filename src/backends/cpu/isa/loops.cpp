@@ -10,7 +10,8 @@ namespace sampan::cpu::isa {
 namespace {
 
 template <auto kFunction, size_t... kInput>
-SAMPAN_INLINE void map_blocks(void* out, const LoopInput* in, int64_t count, std::index_sequence<kInput...> /*inputs*/) {
+SAMPAN_INLINE void map_blocks(void* out, const LoopInput* in, int64_t count,
+                              std::index_sequence<kInput...> /*inputs*/) {
   const LoopInput inputs[] = {in[kInput]...};
   for (int64_t first = 0; first < count; first += kBlock) {
     Vec results[kBlock / kLanes];
@@ -20,7 +21,8 @@ SAMPAN_INLINE void map_blocks(void* out, const LoopInput* in, int64_t count, std
           kFunction(load(static_cast<const float*>(inputs[kInput].data) + (first & inputs[kInput].mask) + lane)...);
     }
 #pragma GCC unroll 4
-    for (int lane = 0; lane < kBlock; lane += kLanes) store(static_cast<float*>(out) + first + lane, results[lane / kLanes]);
+    for (int lane = 0; lane < kBlock; lane += kLanes)
+      store(static_cast<float*>(out) + first + lane, results[lane / kLanes]);
   }
 }
 
@@ -65,18 +67,25 @@ struct Min {
   static void update(float& total, float x) { total = total <= x || total != total ? total : x; }
 };
 
+// Joins `count` vectors that start `stride` apart.
 template <class How>
-float reduce_row(const float* row, int64_t count) {
+SAMPAN_INLINE Vec reduce_vectors(const float* first, int64_t count, int64_t stride) {
   constexpr int kChains = 4;
   Vec totals[kChains];
   for (Vec& total : totals) total = broadcast(How::kIdentity);
-  int64_t i = 0;
-  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
-    for (int chain = 0; chain < kChains; ++chain) totals[chain] = How::join(totals[chain], load(row + i + chain * kLanes));
+  for (; count >= kChains; count -= kChains, first += kChains * stride) {
+    for (int chain = 0; chain < kChains; ++chain)
+      totals[chain] = How::join(totals[chain], load(first + chain * stride));
   }
-  for (; i + kLanes <= count; i += kLanes) totals[0] = How::join(totals[0], load(row + i));
-  if (i < count) totals[1] = How::join(totals[1], load_partial(row + i, count - i, How::kIdentity));
-  return How::fold(How::join(How::join(totals[0], totals[1]), How::join(totals[2], totals[3])));
+  for (; count > 0; --count, first += stride) totals[0] = How::join(totals[0], load(first));
+  return How::join(How::join(totals[0], totals[1]), How::join(totals[2], totals[3]));
+}
+
+template <class How>
+float reduce_row(const float* row, int64_t count) {
+  const int64_t whole = count / kLanes * kLanes;
+  const Vec total = reduce_vectors<How>(row, count / kLanes, kLanes);
+  return How::fold(whole < count ? How::join(total, load_partial(row + whole, count - whole, How::kIdentity)) : total);
 }
 
 template <class How, class Total>
@@ -88,10 +97,8 @@ void reduce(void* out, const void* in, const TileShape& shape) {
   int64_t done = 0;
   if (column_stride == 1 && row_stride == 0 && rows > 1) {
     for (; done + kLanes <= columns; done += kLanes) {
-      Vec total = load(tile + done);
-      for (int64_t row = 1; row < rows; ++row) total = How::join(total, load(tile + row * columns + done));
       float lanes[kLanes];
-      store(lanes, total);
+      store(lanes, reduce_vectors<How>(tile + done, rows, columns));
       for (int lane = 0; lane < kLanes; ++lane) How::update(totals[done + lane], lanes[lane]);
     }
   }
@@ -106,7 +113,8 @@ void reduce(void* out, const void* in, const TileShape& shape) {
   }
 }
 
-void gather_elements(float* tile, const float* source, const TileShape& shape, int64_t first_row, int64_t first_column) {
+void gather_elements(float* tile, const float* source, const TileShape& shape, int64_t first_row,
+                     int64_t first_column) {
   const auto [rows, columns, row_stride, column_stride] = shape;
   const auto move = [&](int64_t row, int64_t column) {
     std::memcpy(tile + row * shape.columns + column, source + row * shape.row_stride + column * shape.column_stride, 4);
@@ -142,7 +150,8 @@ void gather(void* out, const void* in, const TileShape& shape) {
   const auto* source = static_cast<const float*>(in);
   const auto [rows, columns, row_stride, column_stride] = shape;
   const bool by_rows = (column_stride == 0 || column_stride == 1) && columns >= kLanes;
-  if (!by_rows) return row_stride == 1 ? gather_transposed(tile, source, shape) : gather_elements(tile, source, shape, 0, 0);
+  if (!by_rows)
+    return row_stride == 1 ? gather_transposed(tile, source, shape) : gather_elements(tile, source, shape, 0, 0);
   for (int64_t row = 0; row < rows; ++row, tile += columns, source += row_stride) {
     // The last vector of a row may overlap the one before.
     if (column_stride == 0) {
