@@ -16,15 +16,22 @@ namespace {
 thread_local Capture* current_capture = nullptr;
 std::atomic<uint64_t> capture_count{0};
 
+// Whether a reshape only adds and drops axes of size 1. One that it drops is 1, even if that is not known yet.
+bool keeps_its_axes(const Shape& from, const Shape& to) {
+  const Size* next = from.begin();
+  for (const Size size : to) {
+    if (size == 1) continue;
+    next = std::find(next, from.end(), size);
+    if (next == from.end()) return false;
+    ++next;
+  }
+  return true;
+}
+
 // Stand-ins have no strides, so a view that may need a copy is taken to be one only of a tensor that is dense for sure.
 bool aliases(const Call& call, const Tensor& output) {
   if (call.op.view == nullptr || call.op.has(kConstant)) return false;
-  const auto without_ones = [](const Tensor& x) {
-    Shape shape;
-    std::ranges::copy_if(x.shape(), std::back_inserter(shape), [](Size size) { return size != 1; });
-    return shape;
-  };
-  if (!call.op.has(kMayCopy) || without_ones(call.input()) == without_ones(output)) return true;
+  if (!call.op.has(kMayCopy) || keeps_its_axes(call.input().shape(), output.shape())) return true;
   for (const ViewLink* link = view_link(call.input()); link != nullptr; link = link->parent.get()) {
     if (!link->op->has(kMayCopy)) return false;
   }
