@@ -118,11 +118,17 @@ Values write_softmax(const Export& op) {
   return {op.emit({op.input()}, {int32("axis", op.attrs<SoftmaxAxis>().axis)})};
 }
 
+Values write_class_indices(const Export& op) {
+  ProgramBuilder& program = op.program;
+  const Value ignored = program.compare("equal", op.input(), program.size(op.attrs<ClassLabels>().ignore_index));
+  return {program.where(ignored, program.size(0), op.input())};
+}
+
 constexpr ExportRule kRules[] = {
     {&kCast, "cast", [](const Export& op) -> Values { return {op.program.cast(op.input(), op.output().dtype)}; }},
     {&kClone, "", identity},
     {&kStopGradient, "share_data_", unary},
-    {&kClassIndices, "", identity},
+    {&kClassIndices, "", write_class_indices},
 
     {&kAdd, "add", arithmetic},
     {&kSubtract, "subtract", arithmetic},

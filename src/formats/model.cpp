@@ -1,5 +1,7 @@
 #include "formats/model.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -23,10 +25,16 @@ Model load_model(const std::string& model_path, const std::string& params_path) 
 void save_model(const Model& model, const std::string& model_path, const std::string& params_path) {
   const Program program = export_model(model);
   OutputFile program_file(model_path);
-  OutputFile params_file(params_path);
   program_file.write(to_pir_json(program));
-  write_parameters(params_file, program.parameters);
   program_file.finish();
+  if (program.parameters.empty()) {
+    program_file.commit();
+    // Paddle refuses a weights file beside a program that needs none.
+    unlink(params_path.c_str());
+    return;
+  }
+  OutputFile params_file(params_path);
+  write_parameters(params_file, program.parameters);
   params_file.finish();
   params_file.commit();
   program_file.commit();

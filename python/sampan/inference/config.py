@@ -126,11 +126,13 @@ class Config:
         if not os.path.isdir(self._folder):
             stem, suffix = os.path.splitext(self._folder)
             return (self._folder, stem + ".pdiparams") if suffix in (".json", ".pdmodel") else model_files(self._folder)
-        stems = [name.removesuffix(".pdiparams") for name in os.listdir(self._folder) if name.endswith(".pdiparams")]
-        if len(stems) != 1:
-            kind = ValueError if stems else FileNotFoundError
-            raise kind(f"{self._folder}: it holds {len(stems)} .pdiparams files; name the program and its weights")
-        return model_files(os.path.join(self._folder, stems[0]))
+        names = os.listdir(self._folder)
+        # Other JSON files often lie beside a model, so one with weights is preferred.
+        found = [name for name in names if name.endswith(".pdiparams")] or [n for n in names if n.endswith(".json")]
+        if len(found) != 1:
+            kind = ValueError if found else FileNotFoundError
+            raise kind(f"{self._folder}: it holds {len(found)} models, not one; name the program and its weights")
+        return model_files(os.path.join(self._folder, os.path.splitext(found[0])[0]))
 
     enable_mkldnn = enable_onednn = _switch("onednn")
     disable_mkldnn = disable_onednn = _switch("onednn", False)
