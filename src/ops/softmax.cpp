@@ -108,7 +108,10 @@ const Op kSoftmaxCrossEntropy{
     },
     .body = [](const Call& call) -> Tensors {
       if (is_narrow_float(call.input().dtype())) return run_widened(call);
-      return {sum(where(Targets(call).chosen, -log_softmax(call.input()), 0), {-1})};
+      const Targets targets(call);
+      // Whatever an ignored sample holds must not reach the gradient.
+      const Tensor logs = log_softmax(where(targets.counted, call.input(), 0));
+      return {sum(where(targets.chosen, -logs, 0), {-1})};
     },
     .saves = kInputs,
     .vjp =

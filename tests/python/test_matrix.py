@@ -14,13 +14,18 @@ def tensors(*shapes, dtype="float32", grad=False):
     return [paddle.to_tensor(rng.standard_normal(s).astype("float32"), dtype, stop_gradient=not grad) for s in shapes]
 
 
-def assert_float32_matches_float64(function, *shapes):
+def assert_float32_matches_float64(function, *shapes, order=1):
     """The fused kernels against the bodies, which is what float64 runs."""
     results = []
     for dtype in ("float32", "float64"):
         inputs = tensors(*shapes, dtype=dtype, grad=True)
-        y = function(*inputs)
-        results.append([y, *paddle.grad(y, inputs, tensors(y.shape, dtype=dtype))])
+        found = latest = [function(*inputs)]
+        for step in range(1, order + 1):
+            seeds = tensors(*(y.shape for y in latest), dtype=dtype)
+            total = sum((y * y * seed).sum() for y, seed in zip(latest, seeds, strict=True))
+            latest = paddle.grad(total, inputs, create_graph=step < order)
+            found = found + latest
+        results.append(found)
     for fused, body in zip(*results, strict=True):
         np.testing.assert_allclose(fused.numpy(), body.numpy(), atol=2e-5 * np.abs(body.numpy()).max())
 
@@ -81,6 +86,24 @@ def test_attention_drops_weights_only_in_training():
     assert (weights > 0).all()
     assert 0.2 < (dropped == 0).mean() < 0.3
     np.testing.assert_allclose(dropped, np.where(dropped == 0, 0, weights / 0.75), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (F.linear, [(2, 3, 4), (4, 5), (5,)]),
+        (lambda x: F.softmax(x, 1), [(2, 5, 3)]),
+        (F.log_softmax, [(3, 5)]),
+        (lambda x: F.cross_entropy(x, paddle.to_tensor([1, -100, 4])), [(3, 5)]),
+        (lambda x, w, b: F.layer_norm(x, [3, 4], w, b), [(2, 3, 4), (12,), (3, 4)]),
+        (lambda x: F.layer_norm(x, 7), [(7,)]),
+        (lambda x, w: F.rms_norm(x, [5], w)[0], [(3, 5), (5,)]),
+        (lambda *qkv: F.scaled_dot_product_attention(*qkv, is_causal=True), [(2, 5, 4, 3), (2, 5, 2, 3), (2, 5, 2, 6)]),
+        (F.scaled_dot_product_attention, [(2, 5, 2, 3), (2, 4, 2, 3), (2, 4, 2, 3), (5, 4)]),
+    ],
+)
+def test_higher_gradients_of_fused_kernels(function, shapes):
+    assert_float32_matches_float64(function, *shapes, order=3)
 
 
 def test_long_and_many_rows():
