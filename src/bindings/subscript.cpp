@@ -1,5 +1,6 @@
 #include "bindings/subscript.h"
 
+#include "bindings/conversion.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/subscript.h"
 
@@ -70,6 +71,12 @@ Subscripts items_of(nb::handle key, const char* op) {
   return items;
 }
 
+// A list goes straight to the target's dtype: the default one might lose precision.
+HeldOperand value_for(const Tensor& x, nb::handle value, const char* op) {
+  if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) return from_python<Operand>(value, op);
+  return from_python<Operand>(package().to_tensor(value, to_python(x.dtype())), op);
+}
+
 }  // namespace
 
 void bind_subscript(nb::module_& module) {
@@ -83,7 +90,7 @@ void bind_subscript(nb::module_& module) {
   tensor.def(
       "__setitem__",
       [](const TensorObject& self, nb::handle key, nb::handle value) {
-        set_item(self.tensor, items_of(key, "__setitem__"), from_python<Operand>(value, "__setitem__"));
+        set_item(self.tensor, items_of(key, "__setitem__"), value_for(self.tensor, value, "__setitem__"));
       },
       nb::arg().none(), nb::arg().none());
   bind(module, "index_put", [](const Tensor& x, nb::handle key, const Operand& value, bool accumulate) {

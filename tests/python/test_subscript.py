@@ -78,8 +78,8 @@ def test_writing_and_its_gradient(arrays, tracked):
         expected[key] = np.broadcast_to(values, shape).copy()
         assert_same(x, expected, key)
         if tracked:
-            old, new = paddle.grad(x.sum(), [source, value])
-            assert_same(old, (expected == array).astype("float64"), key)
+            old, new = paddle.grad(x.sum(), [source, value], allow_unused=True)
+            assert_same(paddle.zeros_like(x) if old is None else old, (expected == array).astype("float64"), key)
             assert_same(new, np.reshape([float((expected == item).sum()) for item in values.flat], values.shape), key)
 
 

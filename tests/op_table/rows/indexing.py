@@ -46,7 +46,7 @@ def reduction_row(reduce, ufunc, neutral, include_self, dtypes):
 
 def padding_row(mode, numpy_mode):
     return Row(
-        f"pad/{mode}",
+        f"pad/mode_{mode}",
         lambda x: F.pad(x, [1, 2, 2, 0], mode),
         lambda x: np.pad(x, [(0, 0), (0, 0), (2, 0), (1, 2)], numpy_mode),
         [uniform(2, 2, 3, 4)],
