@@ -49,6 +49,7 @@ from sampan.framework.size import Size
 from sampan.tensor import *
 
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+short, long = int16, int64
 newaxis = None
 
 _C.configure(list(dtype), framework.dtypes.to_dtype, Size, to_tensor)
@@ -66,5 +67,5 @@ from sampan.utils.dlpack import from_dlpack, to_dlpack
 from sampan.version import commit as __git_commit__
 from sampan.version import full_version as __version__
 
-framework.load, framework.save = load, save  # type: ignore[attr-defined]
+vars(framework).update(load=load, save=save, ParamAttr=ParamAttr, no_grad=no_grad, seed=seed)
 Tensor.create_parameter = staticmethod(create_parameter)

@@ -17,7 +17,8 @@ Specs infer_reshape(const Call& call) {
   Size* free = nullptr;
   for (Size& size : shape) {
     if (!known_less(size, 0)) continue;
-    check(size == -1 && free == nullptr, "reshape", "the shape ", wanted, " may have one -1 and no other negative size");
+    check(size == -1 && free == nullptr, "reshape", "the shape ", wanted,
+          " may have one -1 and no other negative size");
     free = &size;
     size = 1;
   }
@@ -69,7 +70,8 @@ Specs infer_broadcast(const Call& call) {
 bool place_broadcast(const Call& call, const Spec& output, Placement& placement) {
   Ints strides(output.shape.size(), 0);
   for (int back = 1; back <= call.input().rank(); ++back) {
-    if (call.input().size(-back) != 1) strides[strides.size() - back] = placement.strides[placement.strides.size() - back];
+    if (call.input().size(-back) != 1)
+      strides[strides.size() - back] = placement.strides[placement.strides.size() - back];
   }
   placement.strides = strides;
   return true;
@@ -98,7 +100,8 @@ Ints identity_permutation(int rank) {
 Size resolve_bound(Size bound, Size size, bool descending) {
   const Size low = descending ? -1 : 0;
   const Size high = size + low;
-  if (!bound.is_symbolic() && size.is_symbolic() && std::abs(bound.value()) >= INT32_MAX) return bound.value() > 0 ? high : low;
+  if (!bound.is_symbolic() && size.is_symbolic() && std::abs(bound.value()) >= INT32_MAX)
+    return bound.value() > 0 ? high : low;
   if (!may_be_less(bound.is_symbolic() ? bound : min(bound, 0), 0)) return min(bound, high);
   if (known_less(bound, 0)) return max(bound + size, low);
   const Size is_negative = min(max(-bound, 0), 1);
@@ -123,8 +126,8 @@ Specs infer_bitcast(const Call& call) {
   const DType dtype = call.attrs<Bitcast>().dtype;
   Shape shape = x.shape();
   if (item_size(dtype) == item_size(x.dtype())) return {{shape, dtype}};
-  check(x.rank() > 0 && may_equal(shape.back() * item_size(x.dtype()) % item_size(dtype), 0), "view", "x is ", x.dtype(),
-        x.shape(), ", whose last axis is not a whole number of ", dtype);
+  check(x.rank() > 0 && may_equal(shape.back() * item_size(x.dtype()) % item_size(dtype), 0), "view", "x is ",
+        x.dtype(), x.shape(), ", whose last axis is not a whole number of ", dtype);
   shape.back() = shape.back() * item_size(x.dtype()) / item_size(dtype);
   return {{shape, dtype}};
 }
@@ -159,10 +162,18 @@ Tensor reshape(const Tensor& x, const Shape& shape) { return apply(kReshape, {x}
 Shape copy_zero_sizes(const Tensor& x, Shape shape) {
   // Paddle takes the zeros as they are if that fits an empty x.
   if (x.shape().contains(0) && !shape.contains(-1)) return shape;
+  // The -1 is what the axes that are not copied leave, which is known for an empty batch too.
+  Shape from = x.shape();
+  Shape to = shape;
   for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == -1) to[axis] = 1;
     if (shape[axis] != 0) continue;
     check(axis < x.rank(), "reshape", "the 0 in ", shape, " copies a size, but x is only ", x.shape());
     shape[axis] = x.size(axis);
+    from[axis] = to[axis] = 1;
+  }
+  if (shape.contains(0) && std::count(shape.begin(), shape.end(), -1) == 1) {
+    *std::find(shape.begin(), shape.end(), -1) = element_count(from) / element_count(to);
   }
   return shape;
 }
@@ -219,11 +230,12 @@ const Op kTranspose{
           placement.strides = permuted(placement.strides, call.attrs<Permutation>().axes);
           return true;
         },
-    .write_back = [](const Call& call, const Tensor& value) { return transpose(value, inverse(call.attrs<Permutation>().axes)); },
+    .write_back = [](const Call& call,
+                     const Tensor& value) { return transpose(value, inverse(call.attrs<Permutation>().axes)); },
 };
 Tensor transpose(const Tensor& x, const Ints& permutation) {
-  check(permutation.size() == x.rank(), "transpose", "x is ", x.shape(), ", so the permutation ", permutation, " needs ",
-        x.rank(), " axes");
+  check(permutation.size() == x.rank(), "transpose", "x is ", x.shape(), ", so the permutation ", permutation,
+        " needs ", x.rank(), " axes");
   return apply(kTranspose, {x}, Permutation{normalize_axes("transpose", permutation, x.rank())});
 }
 
@@ -284,16 +296,19 @@ const Op kSlice{
           place_slice(call.input().shape(), call.attrs<Slice>().ranges, placement);
           return true;
         },
-    .write_back = [](const Call& call, const Tensor& value) { return slice_update(call.input(), value, call.attrs<Slice>().ranges); },
+    .write_back = [](const Call& call,
+                     const Tensor& value) { return slice_update(call.input(), value, call.attrs<Slice>().ranges); },
 };
-Tensor slice(const Tensor& x, const Ranges& ranges) { return apply(kSlice, {x}, checked_slice("slice", ranges, x.rank())); }
+Tensor slice(const Tensor& x, const Ranges& ranges) {
+  return apply(kSlice, {x}, checked_slice("slice", ranges, x.rank()));
+}
 
 Tensor select(const Tensor& x, int64_t axis, Size index) {
   check_index(x.rank() > 0, "index", "a 0-d tensor has no axis to index");
   const int along = normalize_axis("index", axis, x.rank());
   const Size size = x.size(along);
-  check_index(!known_less(index, -size) && !known_less(size - 1, index), "index", index, " is out of range for axis ", along,
-              " of size ", size);
+  check_index(!known_less(index, -size) && !known_less(size - 1, index), "index", index, " is out of range for axis ",
+              along, " of size ", size);
   const Size position = index.is_symbolic() ? index + min(max(-index, 0), 1) * size : index;
   Shape shape = x.shape();
   shape.erase(shape.begin() + along);
@@ -306,7 +321,9 @@ Tensor bitcast(const Tensor& x, DType dtype) {
   return apply(kBitcast, {x}, Bitcast{dtype});
 }
 
-bool is_contiguous(const Tensor& x) { return !x.has_data() || state_of(x).storage->is_channels_last() || is_row_major(x); }
+bool is_contiguous(const Tensor& x) {
+  return !x.has_data() || state_of(x).storage->is_channels_last() || is_row_major(x);
+}
 Tensor contiguous(const Tensor& x) { return is_contiguous(x) ? x : apply(kClone, {x}); }
 
 }  // namespace sampan

@@ -64,6 +64,7 @@ def test_to_takes_dtypes_devices_and_tensors(x):
 def test_constructor():
     assert paddle.Tensor(2, 3).shape == [2, 3] and paddle.Tensor().shape == [0]
     assert (paddle.Tensor([1, 2]).dtype, paddle.Tensor(np.arange(2)).dtype) == (paddle.float32, paddle.int64)
+    assert not paddle.tensor([1.0], requires_grad=True).stop_gradient
     assert paddle.Tensor(value=np.ones(2), name="given", persistable=True).name == "given"
 
 

@@ -63,6 +63,7 @@ CASES = [
     ("paddle.to_tensor(type('Tensor', (), {'__module__': 'paddle'})())", TypeError, "real Paddle"),
     ("x.set_value(x.T)", ValueError, r"set_value: .*\[3, 2\]"),
     ("x.set_value(np.ones((2, 3)))", TypeError, "set_value: .*float64"),
+    ("x.values()", ValueError, "values: .*dense"),
     ("bool(x)", ValueError, r"\[2, 3\]"),
     ("x.item(6)", IndexError, "6"),
     ("len(x.sum())", TypeError, "0-d"),

@@ -1,6 +1,7 @@
 """The functions on tensors. Each is also `sampan.f` and, if it takes a tensor first, the method `Tensor.f`."""
 
-import inspect as _inspect
+import sys as _sys
+import types as _types
 import typing as _typing
 
 from sampan.tensor import methods as _methods
@@ -23,8 +24,16 @@ from sampan.tensor.stat import *
 from sampan.tensor.to_string import *
 from sampan.tensor.twins import *
 
+
+class _CallablePackage(_types.ModuleType):
+    """`sampan.tensor(data)` makes a tensor."""
+
+    __call__ = staticmethod(as_tensor)
+
+
+_sys.modules[__name__].__class__ = _CallablePackage
 _methods.attach(globals())
 
 # Type checkers cannot read a computed list, and without one they take every public name.
 if not _typing.TYPE_CHECKING:
-    __all__ = [name for name, value in globals().items() if name[0] != "_" and not _inspect.ismodule(value)]
+    __all__ = [name for name, value in globals().items() if name[0] != "_" and not isinstance(value, _types.ModuleType)]

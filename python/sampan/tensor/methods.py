@@ -222,6 +222,10 @@ class _Description:
 
     is_sparse_coo = is_sparse_csr = is_selected_rows = is_dist = is_sparse
 
+    def values(self: Tensor) -> Tensor:
+        """The stored elements of a sparse tensor."""
+        raise ValueError("values: the tensor is dense, and only sparse tensors have this")
+
     def _is_initialized(self: Tensor) -> bool:
         return _C.has_data(self)
 
