@@ -149,7 +149,10 @@ def put_along_axis(
     if not all(isinstance(size, int) and size == 1 for size in values.shape):
         values = _corner("put_along_axis", values, indices)
     axis = checked_axis("put_along_axis", axis, arr.ndim)
-    changed = _put(_corner("put_along_axis", arr, indices, axis), indices, values, axis, reduce, include_self)
+    corner = _corner("put_along_axis", arr, indices, axis)
+    changed = _put(corner, indices, values, axis, reduce, include_self)
+    if all(isinstance(size, int) for size in [*corner.shape, *arr.shape]) and corner.shape == arr.shape:
+        return changed
     result = _C.clone(arr)
     _C.assign(_corner("put_along_axis", result, indices, axis), changed)
     return result

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <vector>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/lanes.h"
+#include "backends/cpu/scratch_vector.h"
 #include "core/elements.h"
 #include "core/thread_pool.h"
 #include "ops/indexing.h"
@@ -10,16 +10,51 @@
 namespace sampan::cpu {
 namespace {
 
-using Offsets = std::vector<int64_t>;
+using Offsets = ScratchVector<int64_t>;
+
+// An axis that indices name positions on.
+struct IndexedAxis {
+  int number = 0;
+  int64_t size = 0;
+  int64_t stride = 0;
+  const Indexing* how = nullptr;
+
+  // Adds what every `step`th index means to the offsets.
+  void add_positions(Offsets& offsets, const int64_t* indices, int64_t step) const {
+    const int64_t count = size;
+    const int64_t lowest = how->allows_negative ? -count : 0;
+    const int64_t distance = stride;
+    int64_t at = 0;
+    for (int64_t& offset : offsets) {
+      const int64_t index = indices[at];
+      if (index < lowest || index >= count) [[unlikely]] {
+        fail(ErrorKind::kIndex, how->caller, "index ", indices[at], " is out of range for axis ", number, " of size ",
+             size);
+      }
+      offset += (index < 0 ? index + count : index) * distance;
+      at += step;
+    }
+  }
+};
 
 // The elements that an index picks, in the order of the read's result: from each of `bases`, a dense run at each of
-// `starts`. Making it checks every index, so a write that fails has changed nothing.
+// the starts.
 struct Selection {
   Offsets bases{0};
-  Offsets starts;
+  Offsets starts{};
   int64_t run = 1;
+  // If each base has indices of its own, they are added to the starts, and checked, as it is reached.
+  Tensor own_indices{};
+  IndexedAxis axis{};
 
   int64_t runs() const { return std::ssize(bases) * std::ssize(starts); }
+
+  const Offsets& starts_of(int64_t base, Offsets& spare) const {
+    if (!own_indices.defined()) return starts;
+    spare = starts;
+    axis.add_positions(spare, data_of<int64_t>(own_indices) + base * std::ssize(starts), 1);
+    return spare;
+  }
 };
 
 using Select = Selection (*)(const Tensor& x, const Tensor& index, const Indexing&);
@@ -38,21 +73,8 @@ void spread(Offsets& offsets, const Ints& dims, const Ints& strides, int first, 
   }
 }
 
-// Adds what every `step`th index means on this axis to `starts`.
-void add_positions(Offsets& starts, const int64_t* indices, int64_t step, int axis, int64_t size, int64_t stride,
-                   const Indexing& how) {
-  const int64_t lowest = how.allows_negative ? -size : 0;
-  for (int64_t i = 0; i < std::ssize(starts); ++i) {
-    const int64_t index = indices[i * step];
-    if (index < lowest || index >= size) [[unlikely]] {
-      fail(ErrorKind::kIndex, how.caller, "index ", int64_t{index}, " is out of range for axis ", axis, " of size ",
-           int64_t{size});
-    }
-    starts[static_cast<size_t>(i)] += (index < 0 ? index + size : index) * stride;
-  }
-}
-
-// `count` groups of coordinates on the `depth` axes from `first`.
+// `count` groups of coordinates on the `depth` axes from `first`. It checks them all before any is used, so a write
+// in place that fails has changed nothing.
 Selection select_blocks(const Tensor& x, const Tensor& index, int64_t count, int first, int depth,
                         const Indexing& how) {
   const Ints dims = x.dims();
@@ -60,8 +82,8 @@ Selection select_blocks(const Tensor& x, const Tensor& index, int64_t count, int
   const Tensor coordinates = row_major(index);
   Selection selection{.starts = Offsets(static_cast<size_t>(count))};
   for (int i = 0; i < depth && count > 0; ++i) {
-    add_positions(selection.starts, data_of<int64_t>(coordinates) + i, depth, first + i, dims[first + i],
-                  strides[first + i], how);
+    const IndexedAxis axis{first + i, dims[first + i], strides[first + i], &how};
+    axis.add_positions(selection.starts, data_of<int64_t>(coordinates) + i, depth);
   }
   if (count == 0 || x.numel() == 0) return {};
   int dense = x.rank();
@@ -85,11 +107,11 @@ Selection select_coordinates(const Tensor& x, const Tensor& index, const Indexin
 Selection select_along_axis(const Tensor& x, const Tensor& index, const Indexing& how) {
   if (index.numel() == 0) return {};
   Ints strides = strides_of(x);
-  const int64_t stride = std::exchange(strides[how.axis], 0);
-  Selection selection{.starts = {0}};
-  spread(selection.starts, index.dims(), strides, 0, x.rank());
-  const Tensor positions = row_major(index);
-  add_positions(selection.starts, data_of<int64_t>(positions), 1, how.axis, x.dim(how.axis), stride, how);
+  Selection selection{.starts = {0},
+                      .own_indices = row_major(index),
+                      .axis = {how.axis, x.dim(how.axis), std::exchange(strides[how.axis], 0), &how}};
+  spread(selection.bases, index.dims(), strides, 0, how.axis);
+  spread(selection.starts, index.dims(), strides, how.axis, x.rank());
   return selection;
 }
 
@@ -98,9 +120,10 @@ template <class T>
 void gather_runs(const T* x, const Selection& selection, int64_t begin, int64_t end, T* result) {
   const int64_t per_base = std::ssize(selection.starts);
   const int64_t run = selection.run;
+  Offsets spare;
   for (int64_t base = begin / per_base; base * per_base < end; ++base) {
     const T* source = x + selection.bases[static_cast<size_t>(base)];
-    const int64_t* starts = selection.starts.data();
+    const int64_t* starts = selection.starts_of(base, spare).data();
     T* target = result + base * per_base * run;
     const int64_t first = std::max<int64_t>(begin - base * per_base, 0);
     const int64_t last = std::min(end - base * per_base, per_base);
@@ -138,15 +161,19 @@ template <class T, class Merge>
 void merge_strip(const Strip& strip, Merge merge) {
   const int64_t width = strip.last - strip.first;
   const int64_t run = strip.run;
-  const T* __restrict values = reinterpret_cast<const T*>(strip.values) + strip.first;
+  const T* values = reinterpret_cast<const T*>(strip.values) + strip.first;
   T* const base = reinterpret_cast<T*>(strip.target) + strip.first;
   for (const int64_t start : strip.starts) {
-    T* __restrict target = base + start;
-    if (width == 1) {
-      *target = merge(*target, *values);
-    } else {
-      for (int64_t i = 0; i < width; ++i) target[i] = merge(target[i], values[i]);
+    T* target = base + start;
+    // A fixed count is what the compiler vectorises.
+    constexpr int64_t kBlock = 4;
+    int64_t i = 0;
+    for (; i + kBlock <= width; i += kBlock) {
+      T merged[kBlock];
+      for (int64_t j = 0; j < kBlock; ++j) merged[j] = merge(target[i + j], values[i + j]);
+      for (int64_t j = 0; j < kBlock; ++j) target[i + j] = merged[j];
     }
+    for (; i < width; ++i) target[i] = merge(target[i], values[i]);
     values += run;
   }
 }
@@ -182,19 +209,24 @@ void scatter(const Tensor& target, const Selection& selection, const Tensor& val
   const Tensor values = row_major(value, target.dtype());
   const int64_t item = item_size(target.dtype());
   const int64_t per_base = std::ssize(selection.starts) * selection.run;
-  const auto write_columns = [&](int64_t base, int64_t first, int64_t last) {
-    write_strip({data_of(target) + selection.bases[static_cast<size_t>(base)] * item,
-                 data_of(values) + base * per_base * item, selection.starts, selection.run, first, last},
-                target.dtype(), combine);
+  const auto write_columns = [&](int64_t base, int64_t first, int64_t last, Offsets& spare) {
+    write_strip(
+        {data_of(target) + selection.bases[static_cast<size_t>(base)] * item, data_of(values) + base * per_base * item,
+         selection.starts_of(base, spare), selection.run, first, last},
+        target.dtype(), combine);
   };
   if (selection.bases.size() > 1) {
     parallel_for(std::ssize(selection.bases), items_per_thread(per_base), [&](int64_t begin, int64_t end) {
-      for (int64_t base = begin; base < end; ++base) write_columns(base, 0, selection.run);
+      Offsets spare;
+      for (int64_t base = begin; base < end; ++base) write_columns(base, 0, selection.run, spare);
     });
   } else {
     constexpr int64_t kFewestColumns = 64;
     parallel_for(selection.run, std::max(kFewestColumns, items_per_thread(std::ssize(selection.starts))),
-                 [&](int64_t first, int64_t last) { write_columns(0, first, last); });
+                 [&](int64_t first, int64_t last) {
+                   Offsets spare;
+                   write_columns(0, first, last, spare);
+                 });
   }
 }
 

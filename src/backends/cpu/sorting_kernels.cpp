@@ -2,10 +2,10 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <vector>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/lanes.h"
+#include "backends/cpu/scratch_vector.h"
 #include "core/elements.h"
 #include "core/thread_pool.h"
 #include "ops/sorting.h"
@@ -42,7 +42,7 @@ struct Entry {
   int64_t index;
   friend bool operator<(const Entry& a, const Entry& b) { return a.key != b.key ? a.key < b.key : a.index < b.index; }
 };
-using Entries = std::vector<Entry>;
+using Entries = ScratchVector<Entry>;
 
 // Least significant byte first, skipping the bytes that all keys share.
 void radix_sort(Entries& entries, Entries& spare) {
