@@ -17,6 +17,7 @@ env/bin/sampan run "$checkout/examples/digits.py"
 
 # Not `sampan run`: a program that the emulated one starts would run on the real CPU.
 env/bin/sampan alias on
+env/bin/python -c "import importlib.metadata as m; assert m.version('paddlepaddle') == '3.3.1'"
 emulated() { qemu-x86_64 -cpu Nehalem env/bin/python "$@"; }
 emulated -m sampan info | grep "instruction set: *baseline"
 emulated "$checkout/examples/digits.py" --epochs 1 | grep "its accuracy: 9"

@@ -2,6 +2,7 @@
 
 The folder `path` holds a small `paddle` package and a `paddlepaddle` distribution. The alias is on wherever that folder
 comes before site-packages on Python's search path, so it costs nothing until a program imports Paddle.
+The distribution is an .egg-info file, as a .dist-info folder would be left out of the wheel.
 """
 
 import os
