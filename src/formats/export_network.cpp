@@ -145,7 +145,8 @@ Values write_pool(const Export& op) {
 }
 
 Values write_max_pool(const Export& op) {
-  if (!op.is_used(1)) return write_pool(op);
+  // Paddle's plain operation computes an adaptive maximum wrongly.
+  if (!op.is_used(1) && !op.attrs<Pooling>().adaptive) return write_pool(op);
   const Pooling pooling = simplified_pooling(op);
   op.require(!pooling.same_padding && pooling.pad_before == pooling.pad_after, "return_mask with uneven padding");
   const Plane plane(op, 2);

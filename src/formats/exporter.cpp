@@ -158,11 +158,12 @@ class Exporter {
     }
   }
 
-  // Paddle renames what it fetches, so that must not be an input, a parameter or another output. The attribute keeps
-  // its predictor from merging equal copies.
+  // Paddle renames what it fetches, so that must not be an input, a parameter or another output. Its predictor
+  // would merge equal copies and lose an output, but leaves in-place operations apart.
   void write_output(size_t column) {
     const Value x = value(graph_.outputs[column]);
-    const Value copy = program_.emit("assign", {x}, {int32("col", static_cast<int64_t>(column))}, x.spec);
+    Value copy = program_.emit("assign", {x}, {}, x.spec);
+    if (column > 0) copy = program_.emit("assign_", {copy}, {}, x.spec);
     const std::string name = unique_name(model_.output_names[column]);
     program_.emit("fetch", {copy}, {string("name", name), int32("col", static_cast<int64_t>(column))}, x.spec);
   }

@@ -263,7 +263,10 @@ def differences(prefix, run):
 def check(folder):
     faults = {}
     for prefix in sorted(path.with_suffix("") for path in folder.glob("*.npz")):
-        for run in run_loaded, run_predictor:
+        with np.load(f"{prefix}.npz") as sample:
+            is_complex = any(array.dtype.kind == "c" for array in sample.values())
+        # Paddle's predictor has no complex inputs or outputs.
+        for run in [run_loaded] if is_complex else [run_loaded, run_predictor]:
             try:
                 found = differences(prefix, run)
             except Exception as error:
