@@ -20,4 +20,4 @@ env/bin/sampan alias on
 env/bin/python -c "import importlib.metadata as m; assert m.version('paddlepaddle') == '3.3.1'"
 emulated() { qemu-x86_64 -cpu Nehalem env/bin/python "$@"; }
 emulated -m sampan info | grep "instruction set: *baseline"
-emulated "$checkout/examples/digits.py" --epochs 1 | grep "its accuracy: 9"
+emulated "$checkout/examples/digits.py" --epochs 2 | grep "its accuracy: 9"
