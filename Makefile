@@ -1,6 +1,7 @@
 # Every target sets up what it needs in .venv and build/, given g++, make and Python 3.11 or later.
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+# Empty for CMake's default, or a list such as "baseline;avx2".
 ISAS ?=
 PEERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sampan/peers
 PADDLE_PYTHON ?= $(or $(SAMPAN_PADDLE_PYTHON),$(PEERS)/paddle/bin/python)
@@ -42,7 +43,7 @@ test-isas: .venv/test.stamp
 	done
 
 test-sanitized: .venv/build.stamp
-	$(CONFIGURE) -B build/sanitized -DSAMPAN_SANITIZE=ON
+	@$(CONFIGURE) -B build/sanitized -DSAMPAN_SANITIZE=ON -DSAMPAN_PYTHON=OFF
 	$(BIN)/cmake --build build/sanitized -j $(JOBS) --target sampan_tests
 	build/sanitized/sampan_tests
 
@@ -75,8 +76,7 @@ clean:
 	rm -rf build dist .venv python/sampan/lib python/sampan/*.so
 
 configure: .venv/sampan.stamp
-	$(CONFIGURE) -B $(BUILD) -DSAMPAN_IN_PLACE=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-		$(if $(ISAS),-DSAMPAN_ISAS="$(ISAS)")
+	@$(CONFIGURE) -B $(BUILD) -DSAMPAN_IN_PLACE=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON $(if $(ISAS),-DSAMPAN_ISAS="$(ISAS)")
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
