@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from sampan import _C
+from sampan._shapes import surely_match
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _SIZE_TYPES = (int, np.integer, _C.Tensor, _C.SymbolicSize)
@@ -62,7 +63,7 @@ def store(destination: Any, result: Any) -> Any:
         return result
     if not isinstance(destination, _C.Tensor):
         raise TypeError(f"out: expected a Tensor, got {type(destination).__name__}")
-    fits = destination.shape == result.shape and destination.dtype is result.dtype
+    fits = surely_match(destination.shape, result.shape) and destination.dtype is result.dtype
     if fits and destination.stop_gradient and result.stop_gradient:
         _C.assign(destination, result)
     else:

@@ -83,3 +83,5 @@ class Row:
     empty: Sequence[tuple[int, ...]] | None = field(default=None, kw_only=True)
     # False if the op cannot be captured.
     captures: bool = field(default=True, kw_only=True)
+    # True if it can be captured only when the first size of its first input is known.
+    needs_batch_size: bool = field(default=False, kw_only=True)

@@ -61,6 +61,13 @@ def narrow_gradient_cases(row):
     return [(dtype, "dense") for dtype in narrow] + [("float32", layout) for layout in layouts_of(row) if narrow]
 
 
+def capture_cases(row):
+    if not row.captures or not row.inputs:
+        return []
+    has_batch = bool(row.inputs[0].shape) and not row.needs_batch_size
+    return ["unknown"] * row.any_shape + ["batch"] * has_batch + ["known"]
+
+
 CASES = {
     "test_values": lambda row: sorted(row.dtypes, key=lambda dtype: dtype != "float32"),
     "test_layouts": layouts_of,
@@ -69,7 +76,7 @@ CASES = {
         d for d in ("float64", "complex128") if d in row.dtypes and row.name in DIFFERENTIABLE
     ],
     "test_narrow_gradients": narrow_gradient_cases,
-    "test_capture": lambda row: ["known", "unknown"][: row.captures * (1 + row.any_shape)] if row.inputs else [],
+    "test_capture": capture_cases,
 }
 
 
@@ -132,10 +139,15 @@ def test_narrow_gradients(row, case):
 
 
 def test_capture(row, case):
-    """A captured graph gives the eager results, also when it was captured with no size known."""
+    """A graph gives the eager results, captured with all sizes known, all but the first, or none."""
     inputs = draw(row, main_dtype(row))
-    specs = [paddle.static.InputSpec([None] * x.ndim if case == "unknown" else x.shape, x.dtype) for x in inputs]
-    captured = paddle.jit.to_static(lambda *tensors: row.call(*tensors), input_spec=specs, full_graph=True)
-    for got, want in zip(as_list(captured(*inputs)), as_list(row.call(*inputs)), strict=True):
+    shapes = [[-1] * x.ndim if case == "unknown" else list(x.shape) for x in inputs]
+    if case == "batch":
+        shapes[0][0] = -1
+    specs = [(shape, x.dtype) for shape, x in zip(shapes, inputs)]
+    graph = paddle._C.capture(lambda *tensors: as_list(row.call(*tensors)), specs)
+    if case == "unknown":
+        inputs = draw(row, main_dtype(row), [tuple(size + 2 for size in x.shape) for x in inputs])
+    for got, want in zip(graph.run(inputs), as_list(row.call(*inputs)), strict=True):
         assert got.dtype == want.dtype
         assert_close(got, widened(want), row.tolerance * TOLERANCES["float32"])

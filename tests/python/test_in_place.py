@@ -50,6 +50,11 @@ def test_operands_may_overlap_the_destination():
     assert y.tolist() == [0, *range(49)]
 
 
+def test_a_comparison_in_place_leaves_booleans():
+    x = paddle.arange(3.0)
+    assert x.less_than_(paddle.ones([3])).dtype == x.dtype == paddle.bool
+
+
 def test_augmented_assignment_makes_a_new_tensor():
     x = y = paddle.ones([2])
     y += 1

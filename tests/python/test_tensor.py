@@ -99,6 +99,17 @@ def test_sequences_reach_their_ends_exactly():
     assert (paddle.linspace(2, 3, 1).tolist(), paddle.arange(3, 0).tolist()) == ([2], [])
 
 
+def test_arange_counts_in_the_precision_of_its_result():
+    assert [len(paddle.arange(1, 1.3, 0.1, dtype)) for dtype in (None, "float64")] == [3, 4]
+
+
+def test_clip_keeps_a_0d_shape_and_unlike_hardtanh_has_a_gradient_at_its_bounds():
+    x = paddle.to_tensor(1.0, stop_gradient=False)
+    clipped = x.clip(paddle.zeros([1]), paddle.ones([1]))
+    assert clipped.shape == []
+    assert [paddle.grad(y, x)[0].item() for y in (clipped, paddle.nn.functional.hardtanh(x))] == [1, 0]
+
+
 def test_toolkits_can_patch_the_class(x, monkeypatch):
     monkeypatch.setattr(paddle.Tensor, "numel", lambda self: "patched")
     assert x.numel() == "patched"

@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan import _C
 from sampan._decorators import keywords, loose_sizes
+from sampan._shapes import surely_match
 from sampan._typing import DTypeLike, Number, PlaceLike, ShapeLike, SizeLike, Tensor, TensorLike
 from sampan.framework import dtypes
 from sampan.framework.dtypes import dtype_or_default
@@ -203,11 +204,15 @@ def arange(
     integral = all(isinstance(bound, (int, _C.SymbolicSize)) for bound in bounds)
     if integral:
         count = -((first - last) // stride)
-    elif all(isinstance(bound, (int, float)) for bound in bounds):
-        count = math.ceil((last - first) / stride)
     else:
-        steps = (to_tensor(last, dtypes.float64) - first) / stride
-        count = _bound(_C.cast(_C.ceil(steps), dtypes.int64))
+        # Paddle counts in the result's precision, which decides whether an end that is nearly reached is left out.
+        precision = dtypes.float32 if dtype_or_default(dtype) is dtypes.float32 else dtypes.float64
+        if all(isinstance(bound, (int, float)) for bound in bounds):
+            rounded = np.array(bounds, dtypes.NUMPY_TYPES[precision])
+            count = math.ceil((rounded[1] - rounded[0]) / rounded[2])
+        else:
+            steps = (to_tensor(last, precision) - to_tensor(first, precision)) / to_tensor(stride, precision)
+            count = _bound(_C.cast(_C.ceil(steps), dtypes.int64))
     count = max(count, 0) if isinstance(count, int) else _C.size_max(count, 0)
     result = _progression(first, stride, count, dtypes.int64 if integral else dtypes.float64)
     if dtype is not None or not integral:
@@ -228,6 +233,8 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced values, the first of them `start` and the last `stop`."""
     first, last, count = _bound(start), _bound(stop), _bound(num)
+    if isinstance(count, float) and count.is_integer():
+        count = int(count)
     if not isinstance(count, (int, _C.SymbolicSize)):
         raise TypeError(f"linspace: num must be an integer, got {num!r}")
     if isinstance(count, int) and count < 0:
@@ -284,7 +291,7 @@ def assign(x: TensorLike, output: Tensor | None = None) -> Tensor:
         result = to_tensor(x if isinstance(x, (np.ndarray, _C.SymbolicSize)) else np.atleast_1d(np.array(x)))
     if output is None:
         return result
-    if output.shape != result.shape or output.dtype is not result.dtype:
+    if not surely_match(output.shape, result.shape) or output.dtype is not result.dtype:
         _C.rebind(output, result)
     elif output.is_leaf and not output.stop_gradient:
         _C.overwrite(output, result)

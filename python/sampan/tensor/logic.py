@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sampan import _C
 from sampan._decorators import binary, keywords, store, unary
+from sampan._shapes import may_match, surely_match
 from sampan._typing import Tensor, TensorLike
 from sampan.framework import dtypes
 
@@ -163,7 +164,14 @@ def allclose(
 
 def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Whether the two have one shape and equal elements, as a bool tensor."""
-    return _C.all(x == y, None, False) if x.shape == y.shape else _C.full([], False, dtypes.bool_)
+    if not may_match(x.shape, y.shape):
+        return _C.full([], False, dtypes.bool_)
+    if surely_match(x.shape, y.shape):
+        return _C.all(x == y, None, False)
+    same_shape = _C.all(_C.from_sizes(x.shape) == _C.from_sizes(y.shape), None, False)
+    for axis, size in enumerate(map(_C.size_min, x.shape, y.shape)):
+        x, y = _C.slice(x, axis, 0, size, 1), _C.slice(y, axis, 0, size, 1)
+    return same_shape & _C.all(x == y, None, False)
 
 
 eq = equal

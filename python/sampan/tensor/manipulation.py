@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan import _C
 from sampan._decorators import keywords, loose_sizes
+from sampan._shapes import surely_match
 from sampan._typing import Axes, DTypeLike, ShapeLike, SizeLike, Tensor
 from sampan.framework import dtypes
 from sampan.tensor.attribute import checked_axis
@@ -166,12 +167,14 @@ def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]
     pairs = list(zip([1] * (rank - len(x_shape)) + list(x_shape), [1] * (rank - len(y_shape)) + list(y_shape)))
     if any(isinstance(a, int) and isinstance(b, int) and len({a, b} - {1, -1}) > 1 for a, b in pairs):
         raise ValueError(f"broadcast_shape: {list(x_shape)} and {list(y_shape)} do not broadcast")
-    return [max(pair, key=_certainty) for pair in pairs]
+    return [_broadcast_size(a, b) for a, b in pairs]
 
 
-def _certainty(size: SizeLike) -> int:
+def _broadcast_size(a: Any, b: Any) -> Any:
     """A 1 gives way to any other size, and an unknown size to a known one."""
-    return {1: 0, -1: 1}.get(size, 2) if isinstance(size, int) else 1
+    if isinstance(a, _C.SymbolicSize) and isinstance(b, _C.SymbolicSize) and not surely_match([a], [b]):
+        return _C.size_max(a, b) * _C.size_min(_C.size_min(a, b), 1)
+    return max(a, b, key=lambda size: 1 if isinstance(size, _C.SymbolicSize) else {1: 0, -1: 1}.get(size, 2))
 
 
 def as_real(x: Tensor, name: str | None = None) -> Tensor:

@@ -126,6 +126,8 @@ def clip(
     """x held between the bounds. A bound of None leaves that side open."""
     if isinstance(min, (int, float)) and isinstance(max, (int, float)) and min > max:
         raise ValueError(f"clip: min ({min}) must not exceed max ({max})")
+    if x.ndim == 0:
+        min, max = (_C.squeeze(bound, None) if isinstance(bound, Tensor) else bound for bound in (min, max))
     if min is None or max is None:
         low, high = _open_bounds(x.dtype if x.dtype in dtypes.INTEGERS and _is_integral(min, max) else None)
         return _C.clip(x, low if min is None else min, high if max is None else max)

@@ -10,10 +10,13 @@ _KEEP_SHAPE_AND_DTYPE = {
         rsqrt sigmoid sin sinh sqrt square tan tanh trunc""",
     math: """add clamp clip div divide floor_divide floor_mod lerp mod mul multiply nan_to_num pow remainder scale sub
         subtract""",
-    logic: """bitwise_and bitwise_invert bitwise_not bitwise_or bitwise_xor equal greater_equal greater_than less
-        less_equal less_than logical_and logical_not logical_or logical_xor not_equal""",
+    logic: "bitwise_and bitwise_invert bitwise_not bitwise_or bitwise_xor",
 }
-_REBIND = {manipulation: "cast flatten reshape squeeze transpose unsqueeze"}
+_REBIND = {
+    manipulation: "cast flatten reshape squeeze transpose unsqueeze",
+    logic: """equal greater_equal greater_than less less_equal less_than logical_and logical_not logical_or logical_xor
+        not_equal""",
+}
 
 for _table in (_KEEP_SHAPE_AND_DTYPE, _REBIND):
     for _module, _names in _table.items():

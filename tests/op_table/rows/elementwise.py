@@ -47,7 +47,7 @@ def at_special_values(name, call, reference):
     """Each value is a result of its own, so that it is compared at its own scale."""
     return Row(
         f"{name}/special",
-        lambda x: call(x).unbind(),
+        lambda x: call(x).unstack(num=len(SPECIAL)),
         lambda x: list(reference(x).astype("float32")),
         [fixed(np.array(SPECIAL, "float32"))],
         dtypes=["float32"],

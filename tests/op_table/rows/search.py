@@ -27,6 +27,7 @@ def unique_row(axis):
         [REPEATING],
         dtypes=REALS,
         order=0,
+        needs_batch_size=axis == 1,
     )
 
 

@@ -172,8 +172,8 @@ def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: 
 
 @keywords(x="input", min="min_val", max="max_val")
 def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
-    """x held between the bounds."""
-    return _C.clip(x, min, max)
+    """x held between the bounds. Unlike `clip` it has no gradient at them."""
+    return _C.where(x <= min, min, _C.where(x >= max, max, x))
 
 
 @keywords(x="input", threshold="lambd")
