@@ -120,7 +120,10 @@ Panels pack_panels(MatrixView from, int64_t depth, int64_t columns, float* to) {
         for (int64_t k = band; k < end; ++k) {
           const float* source = from.data + k * from.row_stride + j;
           float* target = to + j * depth + k * kTileCols;
-          for (int64_t at = 0; at < kTileCols; at += kLanes) store(target + at, load(source + at));
+          for (int64_t at = 0; at < kTileCols; at += kLanes) {
+            if (at % kCacheLineFloats == 0) __builtin_prefetch(source + 2 * kBand * from.row_stride + at, 0, 2);
+            store(target + at, load(source + at));
+          }
         }
       }
     }
