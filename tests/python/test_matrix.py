@@ -190,3 +190,25 @@ def ones(*shape):
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_capture_with_unknown_batch_and_time(dtype):
+    weight, bias = tensors((8, 8), (8,), dtype=dtype)
+
+    def block(x, labels):
+        heads = F.linear(F.layer_norm(x, 8, bias, bias), weight, bias).reshape([0, 0, 4, 2])
+        shared = heads[:, :, :2]
+        y = F.scaled_dot_product_attention(heads, shared, shared, is_causal=True).flatten(2)
+        scores = paddle.bmm(F.normalize(y, axis=2), y.transpose([0, 2, 1]))
+        return [
+            F.cross_entropy(scores, labels, ignore_index=1, label_smoothing=0.1),
+            F.cross_entropy(scores, F.softmax(scores), soft_label=True, label_smoothing=0.1),
+            F.nll_loss(F.log_softmax(scores, 1), labels),
+        ]
+
+    graph = paddle._C.capture(block, [([-1, -1, 8], getattr(paddle, dtype)), ([-1, -1], paddle.int64)])
+    for batch, time in [(1, 3), (4, 9)]:
+        inputs = [*tensors((batch, time, 8), dtype=dtype), paddle.arange(batch * time).reshape([batch, time]) % time]
+        for replayed, eager in zip(graph.run(inputs), block(*inputs), strict=True):
+            np.testing.assert_allclose(replayed.numpy(), eager.numpy(), rtol=1e-5)

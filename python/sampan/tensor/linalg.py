@@ -39,7 +39,9 @@ if (_blas := importlib.util.find_spec("scipy_openblas32")) and _blas.origin:
 
 def _check_ranks(op: str, x: Tensor, y: Tensor, x_rank: int, y_rank: int) -> None:
     if x.ndim != x_rank or y.ndim != y_rank:
-        raise ValueError(f"{op}: the operands are {x.shape} and {y.shape}; they must be {x_rank}-D and {y_rank}-D")
+        raise ValueError(
+            f"{op}: the operands are {list(x.shape)} and {list(y.shape)}; they must be {x_rank}-D and {y_rank}-D"
+        )
 
 
 @keywords(x="input", y="other", out=True)
@@ -60,7 +62,7 @@ def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The products of two equally long stacks of matrices."""
     _check_ranks("bmm", x, y, 3, 3)
     if not may_match(x.shape[:1], y.shape[:1]):
-        raise ValueError(f"bmm: x is {x.shape} and y is {y.shape}; their first sizes must be equal")
+        raise ValueError(f"bmm: x is {list(x.shape)} and y is {list(y.shape)}; their first sizes must be equal")
     return _C.matmul(x, y, False, False)
 
 
@@ -74,7 +76,9 @@ def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The dot product of two vectors, or of each pair of rows of two matrices."""
     if x.ndim not in (1, 2) or not may_match(x.shape, y.shape):
-        raise ValueError(f"dot: x is {x.shape} and y is {y.shape}; they must have the same shape, of one or two axes")
+        raise ValueError(
+            f"dot: x is {list(x.shape)} and y is {list(y.shape)}; they must have the same shape, of one or two axes"
+        )
     if x.ndim == 1:
         return _C.matmul(x, y, False, False)
     return _C.matmul(x.unsqueeze(1), y.unsqueeze(2), False, False).squeeze([1, 2])
@@ -123,7 +127,7 @@ def baddbmm(
 def t(input: Tensor, name: str | None = None) -> Tensor:
     """The transpose of a matrix. Vectors and scalars stay as they are."""
     if input.ndim > 2:
-        raise ValueError(f"t: input is {input.shape}; it may have two axes at most, so use transpose")
+        raise ValueError(f"t: input is {list(input.shape)}; it may have two axes at most, so use transpose")
     return input.transpose([1, 0]) if input.ndim == 2 else input
 
 

@@ -34,6 +34,8 @@ def scaled_dot_product_attention(
     if unbatched:
         query, key, value = query.unsqueeze(0), key.unsqueeze(0), value.unsqueeze(0)
     if not enable_gqa and query.shape[2:3] != key.shape[2:3]:
-        raise ValueError(f"attention: query is {query.shape} and key is {key.shape}; unequal heads need enable_gqa")
+        raise ValueError(
+            f"attention: query is {list(query.shape)} and key is {list(key.shape)}; unequal heads need enable_gqa"
+        )
     result = _C.attention(query, key, value, attn_mask, is_causal, scale, dropout_p if training else 0.0)
     return result.squeeze(0) if unbatched else result

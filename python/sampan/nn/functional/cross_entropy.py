@@ -20,9 +20,9 @@ def _classes_last(op: str, scores: Tensor, axis: int, weight: Tensor | None, red
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"{op}: reduction is {reduction!r}; it must be 'mean', 'sum' or 'none'")
     if not -scores.ndim <= axis < scores.ndim:
-        raise ValueError(f"{op}: input is {scores.shape}, which has no axis {axis} for the classes")
+        raise ValueError(f"{op}: input is {list(scores.shape)}, which has no axis {axis} for the classes")
     if weight is not None and not may_match(weight.shape, [scores.shape[axis]]):
-        raise ValueError(f"{op}: weight is {weight.shape}, but there are {scores.shape[axis]} classes")
+        raise ValueError(f"{op}: weight is {list(weight.shape)}, but there are {scores.shape[axis]} classes")
     return _to_last(scores, axis)
 
 
@@ -37,7 +37,9 @@ def _class_labels(op: str, input: Tensor, label: Tensor, axis: int) -> Tensor:
     samples = list(input.shape)
     del samples[axis]
     if not may_match(labels.shape, samples):
-        raise ValueError(f"{op}: input is {input.shape} and label is {label.shape}; class labels must be {samples}")
+        raise ValueError(
+            f"{op}: input is {list(input.shape)} and label is {list(label.shape)}; class labels must be {samples}"
+        )
     return labels.astype("int64")
 
 
@@ -125,7 +127,9 @@ def cross_entropy(
         raise ValueError(f"cross_entropy: label_smoothing is {label_smoothing}; it must be between 0 and 1")
     if soft_label or (label_smoothing > 0 and label.is_floating_point() and may_match(input.shape, label.shape)):
         if not may_match(input.shape, label.shape):
-            raise ValueError(f"cross_entropy: input is {input.shape}, so soft labels must be too, not {label.shape}")
+            raise ValueError(
+                f"cross_entropy: input is {list(input.shape)}, so soft labels must be too, not {list(label.shape)}"
+            )
         if ignore_index != -100:
             raise ValueError("cross_entropy: ignore_index does not apply to soft labels")
         targets = _smoothed(_to_last(label, axis).astype(input.dtype), label_smoothing)

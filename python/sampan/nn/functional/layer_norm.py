@@ -18,7 +18,7 @@ __all__ = ["layer_norm", "normalize", "rms_norm"]
 def _first_axis(op: str, x: Tensor, normalized_shape: int | Sequence[int]) -> int:
     wanted = list(normalized_shape) if isinstance(normalized_shape, (list, tuple)) else [normalized_shape]
     if not may_match(x.shape[-len(wanted) :], wanted):
-        raise ValueError(f"{op}: x is {x.shape}, which does not end in the normalized_shape {wanted}")
+        raise ValueError(f"{op}: x is {list(x.shape)}, which does not end in the normalized_shape {wanted}")
     return -len(wanted)
 
 
