@@ -91,17 +91,42 @@ class SizeFolder {
   int steps_left_ = 1000;
 };
 
+// The parts of a joined list are taken one by one, so that a -1 or a 64 stays known beside a size that is computed.
+Shape captured_sizes(Capture& capture, ValueId value, int depth_left) {
+  if (const MaybeSizes folded = SizeFolder(capture).fold(value)) return *folded;
+  const Shape shape = capture.graph().spec(value).shape;
+  const Node* node = capture.producer(value);
+  const auto is_short_list = [&](ValueId part) {
+    const Spec& spec = capture.graph().spec(part);
+    return is_integer(spec.dtype) && item_size(spec.dtype) >= 4 && spec.shape.size() == 1 && !is_symbolic(spec.shape);
+  };
+  Shape sizes;
+  if (depth_left > 0 && node != nullptr && (node->op == &kConcat || node->op == &kCast) &&
+      std::ranges::all_of(node->inputs, is_short_list)) {
+    for (const ValueId part : node->inputs) {
+      const Shape more = captured_sizes(capture, part, depth_left - 1);
+      sizes.append(more.begin(), more.end());
+    }
+    return sizes;
+  }
+  for (int i = 0; i < element_count(shape).value(); ++i) sizes.push_back(capture.element_symbol(value, i));
+  return sizes;
+}
+
 }  // namespace
 
 const Op kFull{
     .name = "full",
     .infer = [](const Call& call) -> Specs {
       const auto& full = call.attrs<Full>();
-      for (const Size size : full.shape) check(!known_less(size, 0), "full", "the shape ", full.shape, " has a negative size");
+      for (const Size size : full.shape)
+        check(!known_less(size, 0), "full", "the shape ", full.shape, " has a negative size");
       return {{full.shape, full.dtype}};
     },
 };
-Tensor full(const Shape& shape, const Scalar& value, DType dtype) { return apply(kFull, {}, Full{shape, value, dtype}); }
+Tensor full(const Shape& shape, const Scalar& value, DType dtype) {
+  return apply(kFull, {}, Full{shape, value, dtype});
+}
 
 Tensor full_like(const Tensor& x, const Scalar& value) {
   struct Restore {
@@ -124,7 +149,9 @@ Tensor iota(Size count, DType dtype) { return cast(apply(kIota, {}, Iota{count})
 
 const Op kFromSizes{
     .name = "shape",
-    .infer = [](const Call& call) -> Specs { return {{{call.attrs<FromSizes>().sizes.size()}, DType::kInt64}}; },
+    .infer = [](const Call& call) -> Specs {
+      return {{{call.attrs<FromSizes>().sizes.size()}, DType::kInt64}};
+    },
 };
 Tensor from_sizes(const Shape& sizes) { return apply(kFromSizes, {}, FromSizes{sizes}); }
 
@@ -134,11 +161,7 @@ Shape to_sizes(const Tensor& x) {
   check(count < kMaxSizes, "shape", "a tensor of shape ", x.shape(), " is too long for a list of sizes");
   Capture* capture = Capture::current();
   if (capture == nullptr) return read_sizes(x);
-  const ValueId value = capture->value_of(x);
-  if (const MaybeSizes folded = SizeFolder(*capture).fold(value)) return *folded;
-  Shape sizes;
-  for (int i = 0; i < count; ++i) sizes.push_back(capture->element_symbol(value, i));
-  return sizes;
+  return captured_sizes(*capture, capture->value_of(x), kMaxFoldDepth);
 }
 
 }  // namespace sampan

@@ -60,6 +60,15 @@ def test_one_export_serves_every_size(prefix):
         np.testing.assert_allclose(loaded(noise(*shape)).numpy(), model(noise(*shape)).numpy(), atol=1e-5)
 
 
+def test_a_free_size_beside_a_computed_one(prefix):
+    def function(x):
+        rows = (paddle.shape(x)[0] * 0.5).astype("int64")
+        return paddle.ones(x.reshape([rows, -1]).shape)
+
+    paddle.jit.save(function, prefix, [InputSpec([None, 3])])
+    assert paddle.jit.load(prefix)(noise(4, 3)).shape == [2, 6]
+
+
 def test_a_loaded_model_can_be_exported_again(tmp_path):
     portable_models.export("transformer", tmp_path)
     paddle.jit.save(paddle.jit.load(tmp_path / "transformer"), tmp_path / "transformer")
