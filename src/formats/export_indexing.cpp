@@ -12,13 +12,24 @@ Value target_of(const Export& op) {
   return op.input(0).defined() ? op.input(0) : op.program.full(op.output().shape, 0, op.output().dtype);
 }
 
-Values write_read(const Export& op) { return {op.emit({op.input(0), op.input(1)}, {axis_of(op)})}; }
+// Paddle has most of these for numbers alone.
+Value as_number(const Export& op, const Value& x) {
+  return x.dtype() == DType::kBool ? op.program.cast(x, DType::kInt32) : x;
+}
+
+Value emit_on_numbers(const Export& op, Values operands, AttributeList attributes) {
+  for (Value& operand : operands) operand = as_number(op, operand);
+  const Spec result{op.output().shape, operands[0].dtype()};
+  return op.program.cast(op.program.emit(op.name, operands, std::move(attributes), result), op.output().dtype);
+}
+
+Values write_read(const Export& op) { return {emit_on_numbers(op, {op.input(0), op.input(1)}, {axis_of(op)})}; }
 
 Value put_along_axis(const Export& op, const Value& index) {
   constexpr const char* kReductions[] = {"assign", "add", "mul", "amax", "amin"};
   const char* reduction = kReductions[static_cast<int>(op.attrs<Indexing>().combine)];
-  return op.emit({target_of(op), index, op.input(2)},
-                 {axis_of(op), string("reduce", reduction), flag("include_self", true)});
+  return emit_on_numbers(op, {target_of(op), index, op.input(2)},
+                         {axis_of(op), string("reduce", reduction), flag("include_self", true)});
 }
 
 Values write_index_update(const Export& op) {
@@ -48,11 +59,6 @@ Values write_embedding(const Export& op) {
   return {op.emit({op.input(0), op.input(1)}, {padding, flag("sparse", false)})};
 }
 
-// Paddle orders numbers alone.
-Value numeric_input(const Export& op) {
-  return op.input().dtype() == DType::kBool ? op.program.cast(op.input(), DType::kInt32) : op.input();
-}
-
 // Paddle's sorts give the values too.
 Values indices_of(const Export& op, const Values& operands, AttributeList attributes) {
   attributes.push_back(int32("axis", op.attrs<Ordering>().axis));
@@ -61,21 +67,22 @@ Values indices_of(const Export& op, const Values& operands, AttributeList attrib
 }
 
 Values write_argsort(const Export& op) {
-  return indices_of(op, {numeric_input(op)},
+  return indices_of(op, {as_number(op, op.input())},
                     {flag("descending", op.attrs<Ordering>().descending), flag("stable", true)});
 }
 
 Values write_top_indices(const Export& op) {
   const auto& ordering = op.attrs<Ordering>();
-  return indices_of(op, {numeric_input(op), op.program.cast(op.program.sizes({ordering.count}), DType::kInt32)},
+  return indices_of(op, {as_number(op, op.input()), op.program.cast(op.program.sizes({ordering.count}), DType::kInt32)},
                     {flag("largest", ordering.descending), flag("sorted", true)});
 }
 
 Values write_arg_best(const Export& op) {
   const auto& ordering = op.attrs<Ordering>();
-  return {op.program.emit(
-      ordering.descending ? "argmax" : "argmin", {numeric_input(op), op.program.argument(ordering.axis, DType::kInt64)},
-      {flag("keepdims", true), flag("flatten", false), dtype_attribute(DType::kInt64)}, op.output())};
+  return {op.program.emit(ordering.descending ? "argmax" : "argmin",
+                          {as_number(op, op.input()), op.program.argument(ordering.axis, DType::kInt64)},
+                          {flag("keepdims", true), flag("flatten", false), dtype_attribute(DType::kInt64)},
+                          op.output())};
 }
 
 Values write_searchsorted(const Export& op) {
