@@ -44,6 +44,6 @@ class Momentum(FusedOptimizer):
     def _run_kernel(
         self, param: Tensor, weight: Tensor, grad: Tensor, rate: float, l2: float, options: Options
     ) -> None:
-        velocity = self._get_accumulator("velocity", param)
+        velocity = self._accumulators["velocity"][self._state_name(param)]
         momentum, rescale, nesterov = options["momentum"], options["rescale_grad"], options["use_nesterov"]
         _C.momentum_step(weight, grad, velocity, rate, momentum, l2, rescale, nesterov)

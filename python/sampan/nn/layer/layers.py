@@ -184,11 +184,14 @@ class Layer:
 
     def __getattr__(self, name: str) -> Any:
         attributes = self.__dict__
-        for registry in _REGISTRIES:
-            members = attributes.get(registry)
-            if members and name in members:
+        if "_buffers" in attributes:
+            if name in (members := attributes["_parameters"]):
                 return members[name]
-        if name == "_forward_pre_hooks":
+            if name in (members := attributes["_sub_layers"]):
+                return members[name]
+            if name in (members := attributes["_buffers"]):
+                return members[name]
+        elif name == "_forward_pre_hooks":
             raise AttributeError(f"{type(self).__name__}.__init__ must call super().__init__()")
         # Looking again raises the real error of a property that failed.
         return object.__getattribute__(self, name)
