@@ -107,6 +107,10 @@ def test_attention_against_numpy(need_weights):
         close(result[1], weights)
 
 
+def test_attention_takes_an_empty_batch():
+    assert nn.MultiHeadAttention(4, 2)(paddle.ones([0, 3, 4])).shape == [0, 3, 4]
+
+
 @pytest.mark.parametrize("normalize_before", [False, True])
 def test_decoding_with_caches_equals_one_masked_pass(normalize_before):
     model = nn.Transformer(8, 2, 1, 2, 6, normalize_before=normalize_before).eval()
@@ -142,6 +146,7 @@ def test_losses_stay_finite_at_the_extremes():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
+        (lambda: nn.Linear(-1, 4), r"linear_\d+ cannot have a parameter of shape \[-1, 4\]"),
         (lambda: nn.Conv2D(3, 4, 3, groups=2), "groups"),
         (lambda: nn.Conv2D(3, 4, [3, 3, 3]), "kernel_size"),
         (lambda: nn.Conv1D(3, 4, 3, stride=0), "stride"),

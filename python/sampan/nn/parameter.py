@@ -92,8 +92,12 @@ def create_owned_parameter(
     options = ParamAttr._to_attr(attr)
     if options is False:
         return None
+    try:
+        data = sampan.zeros(shape, dtype)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"create_parameter: {owner} cannot have a parameter of shape {shape}: {error}") from None
     parameter = Parameter(
-        sampan.zeros(shape, dtype),
+        data,
         name=options.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}"),
         trainable=options.trainable,
         optimize_attr={"learning_rate": options.learning_rate},

@@ -8,6 +8,7 @@ from typing import Any
 import sampan
 from sampan import _C
 from sampan._C import Tensor
+from sampan.tensor import random
 
 __all__ = ["Initializer", "calculate_gain", "set_global_initializer"]
 
@@ -49,8 +50,8 @@ def sample_centered(param: Tensor, std: float, uniform: bool, seed: int) -> Tens
     """Uniform or normal values of mean zero."""
     if uniform:
         limit = math.sqrt(3) * std
-        return sampan.uniform(param.shape, sampling_dtype(param), -limit, limit, seed)
-    return sampan.tensor.random.gaussian(param.shape, 0.0, std, seed, sampling_dtype(param))
+        return random.uniform(param.shape, sampling_dtype(param), -limit, limit, seed)
+    return random.gaussian(param.shape, 0.0, std, seed, sampling_dtype(param))
 
 
 _GAINS = {

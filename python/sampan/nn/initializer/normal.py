@@ -5,6 +5,7 @@ from __future__ import annotations
 import sampan
 from sampan._C import Tensor
 from sampan.nn.initializer.initializer import Initializer, sampling_dtype
+from sampan.tensor import random
 
 __all__ = ["Normal", "TruncatedNormal"]
 
@@ -17,7 +18,7 @@ class NormalInitializer(Initializer):
 
     def _value_for(self, param: Tensor) -> Tensor:
         dtype = param.dtype if param.is_complex() else sampling_dtype(param)
-        return sampan.tensor.random.gaussian(param.shape, self._mean, self._std_dev, self._seed, dtype)
+        return random.gaussian(param.shape, self._mean, self._std_dev, self._seed, dtype)
 
 
 class Normal(NormalInitializer):
@@ -41,7 +42,7 @@ class TruncatedNormalInitializer(Initializer):
         dtype = sampling_dtype(param)
         if self._std_dev == 0:
             return sampan.full(param.shape, self._mean, dtype)
-        return sampan.tensor.random.truncated_normal(param.shape, self._mean, self._std_dev, self._a, self._b, dtype)
+        return random.truncated_normal(param.shape, self._mean, self._std_dev, self._a, self._b, dtype)
 
 
 class TruncatedNormal(TruncatedNormalInitializer):

@@ -9,6 +9,7 @@ import numpy as np
 import sampan
 from sampan._C import Tensor
 from sampan.nn.initializer.initializer import Initializer
+from sampan.tensor import random
 
 __all__ = ["Bilinear", "Dirac", "Orthogonal"]
 
@@ -55,6 +56,6 @@ class Orthogonal(Initializer):
         if len(shape) < 2:
             raise ValueError(f"Orthogonal: the weight is {shape}; expected at least two axes")
         rows, columns = shape[0], math.prod(shape[1:])
-        q, r = np.linalg.qr(sampan.randn([max(rows, columns), min(rows, columns)], "float64").numpy())
+        q, r = np.linalg.qr(random.randn([max(rows, columns), min(rows, columns)], "float64").numpy())
         q *= self._gain * np.sign(r.diagonal())
         return sampan.to_tensor((q.T if rows < columns else q).reshape(shape))

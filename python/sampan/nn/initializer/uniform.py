@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import sampan
 from sampan._C import Tensor
 from sampan.nn.initializer.initializer import Initializer, sampling_dtype
+from sampan.tensor import random
 
 __all__ = ["Uniform"]
 
@@ -27,7 +27,7 @@ class UniformInitializer(Initializer):
         self._diag_num, self._diag_step, self._diag_val = diag_num, diag_step, diag_val
 
     def _value_for(self, param: Tensor) -> Tensor:
-        value = sampan.uniform(param.shape, sampling_dtype(param), self._low, self._high, self._seed)
+        value = random.uniform(param.shape, sampling_dtype(param), self._low, self._high, self._seed)
         if self._diag_num:
             stride = self._diag_step + 1
             value.reshape([-1])[: self._diag_num * stride : stride] = self._diag_val

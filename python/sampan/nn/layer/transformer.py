@@ -100,7 +100,7 @@ class MultiHeadAttention(Layer):
     def _split_heads(self, x: Tensor) -> Tensor:
         if x.ndim != 3:
             raise ValueError(f"MultiHeadAttention: an input has {x.ndim} axes; expected [batch, length, features]")
-        return x.reshape([0, 0, self.num_heads, self.head_dim]).transpose([0, 2, 1, 3])
+        return x.reshape([*x.shape[:2], self.num_heads, self.head_dim]).transpose([0, 2, 1, 3])
 
     def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """Projects keys and values, to `[batch, heads, length, head_dim]`."""
