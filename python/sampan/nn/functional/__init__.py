@@ -15,3 +15,5 @@ from sampan.nn.functional.padding import *
 from sampan.nn.functional.pooling import *
 from sampan.nn.functional.softmax import *
 from sampan.nn.functional.vision import *
+
+__all__ = [name for name, value in globals().items() if callable(value)]
