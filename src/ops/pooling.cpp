@@ -81,7 +81,7 @@ const Op kMaxPool{
 const Op kMaxPoolGrad{
     .name = "max_pool_grad",
     .infer = input_grad_spec,
-    .saves = kInputs,
+    .saves = kIntegerInputs,
     .vjp = [](const Backward& b) -> Grads {
       const Tensor indices = flatten(b.input(1), 2);
       const Tensor chosen = take_along_axis(flatten(b.grad(), 2), maximum(indices, 0), 2);

@@ -212,6 +212,31 @@ def test_grid_sample_of_nan_and_far_points(mode):
     assert_array_equal(y.numpy().ravel(), [np.nan, 0])
 
 
+SIZE_DEPENDENT = {
+    "ceil_mode": lambda x: F.max_pool2d(x, 3, 2, ceil_mode=True),
+    "same": lambda x: F.avg_pool2d(x, 3, 2, "SAME"),
+    "whole_height": lambda x: F.avg_pool2d(x, [x.shape[2], 1]),
+    "adaptive": lambda x: F.adaptive_avg_pool2d(x, [None, 2]),
+    "batch_norm": lambda x: F.batch_norm(x, None, None, training=True),
+    "group_norm": lambda x: F.group_norm(x, 2),
+    "doubled": lambda x: F.interpolate(x, scale_factor=2),
+    "odd_scale": lambda x: F.interpolate(x, scale_factor=[0.29, 1.1], mode="bilinear"),
+    "transposed": lambda x: F.interpolate(x, [x.shape[3], x.shape[2]], mode="bicubic", antialias=True),
+    "shape_tensor": lambda x: F.interpolate(x, paddle.shape(x)[2:] * 2, mode="bilinear", align_corners=True),
+    "grid_sample": lambda x: F.grid_sample(x, x[:, :2].transpose([0, 3, 2, 1]), padding_mode="reflection"),
+    "pixel_shuffle": lambda x: F.pixel_shuffle(x, 2),
+}
+
+
+@pytest.mark.parametrize("name", SIZE_DEPENDENT)
+def test_one_capture_serves_every_size(name):
+    function, rng = SIZE_DEPENDENT[name], np.random.default_rng(0)
+    graph = paddle._C.capture(lambda x: [function(x)], [([-1, 4, -1, -1], paddle.float32)])
+    for shape in ((1, 4, 7, 6), (3, 4, 100, 9)):
+        x = tensor(rng.standard_normal(shape)).detach()
+        assert_allclose(graph.run([x])[0].numpy(), function(x).numpy(), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -221,7 +246,7 @@ def test_grid_sample_of_nan_and_far_points(mode):
         (lambda x: F.max_pool3d(x, 2), ValueError, "max_pool3d: .* must have 5 axes"),
         (lambda x: F.avg_pool2d(x.astype("int32"), 2), TypeError, "avg_pool: x is int32"),
         (lambda x: F.avg_pool2d(x, 2, data_format="NCL"), ValueError, "avg_pool2d: data_format"),
-        (lambda x: F.adaptive_avg_pool2d(x, 1 << 30), (MemoryError, ValueError), "."),
+        (lambda x: F.adaptive_avg_pool2d(x, 1 << 28), MemoryError, "avg_pool"),
         (
             lambda x: F.batch_norm(x, paddle.ones([4]), paddle.ones([3])),
             ValueError,

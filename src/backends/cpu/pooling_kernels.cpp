@@ -28,71 +28,62 @@ std::vector<PoolSpan> spans_of(const Pooling& pooling, int axis, int64_t input, 
   return spans;
 }
 
-// One call's geometry and memory order. `large` is x or its gradient, and `small` is y or its gradient.
-class Pool {
- public:
-  Pool(const Pooling& pooling, const Tensor& large, const Tensor& small, const Tensor& source)
-      : channels_last_(is_channels_last(source) ||
-                       (source.dtype() != DType::kFloat64 && source.dim(1) >= kChannelsWorthReordering)) {
-    geometry_.batch = large.dim(0) * (channels_last_ ? 1 : large.dim(1));
-    geometry_.channels = channels_last_ ? large.dim(1) : 1;
-    for (int slot = 0; slot < 3; ++slot) {
-      const int axis = slot + large.rank() - 5;
-      const int64_t input = axis < 0 ? 1 : large.dim(axis + 2), output = axis < 0 ? 1 : small.dim(axis + 2);
-      spans_[slot] = axis < 0 ? std::vector{PoolSpan{0, 1}} : spans_of(pooling, axis, input, output);
-      geometry_.axes[slot] = {input, output, spans_[slot].data()};
-    }
+bool runs_channels_last(const Tensor& source) {
+  return is_channels_last(source) || (source.dtype() == DType::kFloat32 && source.dim(1) >= kChannelsWorthReordering);
+}
+
+Tensor in_order_of(const Tensor& source, const Tensor& x) {
+  return runs_channels_last(source) ? channels_last(x) : row_major(x);
+}
+
+// Gives the outputs their memory and calls `run(kernels, geometry, first input's data, first output's data)`.
+template <bool kBackward, typename Run>
+void run_pooling(const Call& call, Outputs outputs, Run run) {
+  const Tensor& source = call.input();
+  const Tensor& target = outputs[0];
+  const bool is_last = runs_channels_last(source);
+  for (const Tensor& output : outputs) attach_storage(output, is_last);
+  if (target.numel() == 0) return;
+  if (source.numel() == 0) return fill(target, 0);
+
+  const Pooling& pooling = kBackward ? call.attrs<PoolingGrad>().pooling : call.attrs<Pooling>();
+  PoolGeometry geometry{source.dim(0) * (is_last ? 1 : source.dim(1)), is_last ? source.dim(1) : 1, {}};
+  std::array<std::vector<PoolSpan>, 3> spans;
+  for (int slot = 0; slot < 3; ++slot) {
+    const int axis = slot + source.rank() - 5;
+    const int64_t input = axis < 0 ? 1 : (kBackward ? target : source).dim(axis + 2);
+    const int64_t output = axis < 0 ? 1 : (kBackward ? source : target).dim(axis + 2);
+    spans[slot] = axis < 0 ? std::vector{PoolSpan{0, 1}} : spans_of(pooling, axis, input, output);
+    geometry.axes[slot] = {input, output, spans[slot].data()};
   }
 
-  [[nodiscard]] const PoolGeometry& geometry() const { return geometry_; }
-  [[nodiscard]] Tensor ordered(const Tensor& x) const { return channels_last_ ? channels_last(x) : row_major(x); }
-
-  // Gives the outputs their memory, and calls `kernel(table, source's data, first output's data)` unless it is empty.
-  template <typename Run>
-  void run(const Tensor& source, Outputs outputs, Run kernel) const {
-    for (const Tensor& output : outputs) attach_storage(output, channels_last_);
-    if (outputs[0].numel() == 0) return;
-    if (source.numel() == 0) return fill(outputs[0], 0);
-    const Tensor dense = ordered(source);
-    const ImageKernels& kernels = *isa_kernels().image;
-    if (source.dtype() == DType::kFloat32) {
-      kernel(kernels.pool_float, data_of<float>(dense), data_of<float>(outputs[0]));
-    } else {
-      kernel(kernels.pool_double, data_of<double>(dense), data_of<double>(outputs[0]));
-    }
+  const Tensor dense = in_order_of(source, source);
+  if (source.dtype() == DType::kFloat32) {
+    run(isa_kernels().image->pool_float, geometry, data_of<float>(dense), data_of<float>(target));
+  } else {
+    run(isa_kernels().image->pool_double, geometry, data_of<double>(dense), data_of<double>(target));
   }
-
- private:
-  bool channels_last_;
-  std::array<std::vector<PoolSpan>, 3> spans_;
-  PoolGeometry geometry_;
-};
+}
 
 void max_pool_kernel(const Call& call, Outputs outputs) {
-  const Pool pool(call.attrs<Pooling>(), call.input(), outputs[0], call.input());
-  pool.run(call.input(), outputs, [&](const auto& kernels, const auto* x, auto* y) {
-    kernels.max(pool.geometry(), x, y, data_of<int32_t>(outputs[1]));
+  run_pooling<false>(call, outputs, [&](const auto& kernels, const PoolGeometry& geometry, const auto* x, auto* y) {
+    kernels.max(geometry, x, y, data_of<int32_t>(outputs[1]));
   });
 }
 
 void max_pool_grad_kernel(const Call& call, Outputs outputs) {
-  const Pool pool(call.attrs<PoolingGrad>().pooling, outputs[0], call.input(), call.input());
-  const Tensor indices = pool.ordered(call.input(1));
-  pool.run(call.input(), outputs, [&](const auto& kernels, const auto* dy, auto* dx) {
-    kernels.max_grad(pool.geometry(), dy, data_of<int32_t>(indices), dx);
+  const Tensor indices = in_order_of(call.input(), call.input(1));
+  run_pooling<true>(call, outputs, [&](const auto& kernels, const PoolGeometry& geometry, const auto* dy, auto* dx) {
+    kernels.max_grad(geometry, dy, data_of<int32_t>(indices), dx);
   });
 }
 
 void avg_pool_kernel(const Call& call, Outputs outputs) {
-  const Pool pool(call.attrs<Pooling>(), call.input(), outputs[0], call.input());
-  pool.run(call.input(), outputs,
-           [&](const auto& kernels, const auto* x, auto* y) { kernels.average(pool.geometry(), x, y); });
+  run_pooling<false>(call, outputs, [](const auto& kernels, auto... arguments) { kernels.average(arguments...); });
 }
 
 void avg_pool_grad_kernel(const Call& call, Outputs outputs) {
-  const Pool pool(call.attrs<PoolingGrad>().pooling, outputs[0], call.input(), call.input());
-  pool.run(call.input(), outputs,
-           [&](const auto& kernels, const auto* dy, auto* dx) { kernels.average_grad(pool.geometry(), dy, dx); });
+  run_pooling<true>(call, outputs, [](const auto& kernels, auto... arguments) { kernels.average_grad(arguments...); });
 }
 
 }  // namespace

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from sampan import _C
+
 if TYPE_CHECKING:
     from sampan._typing import Tensor
 
@@ -13,7 +15,7 @@ ANY_FORMAT = ("NC", "NCL", "NLC", "NCW", "NWC", "NCHW", "NHWC", "NCDHW", "NDHWC"
 
 
 def check_spatial_axes(op: str, x: Tensor, axes: int) -> None:
-    if not hasattr(x, "stop_gradient"):
+    if not isinstance(x, _C.Tensor):
         raise TypeError(f"{op}: x must be a Tensor, not {type(x).__name__}")
     if x.ndim != axes + 2:
         raise ValueError(f"{op}: x is {list(x.shape)}; it must have {axes + 2} axes")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sampan import _C
 from sampan._decorators import keywords
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     PerAxis = int | Sequence[int]
     Padding = str | int | Sequence[int] | Sequence[Sequence[int]]
-    OutputSize = int | Tensor | Sequence[int | Tensor | None]
+    OutputSize: TypeAlias = int | Tensor | Sequence[int | Tensor | None]
 
 __all__ = [
     "adaptive_avg_pool1d",

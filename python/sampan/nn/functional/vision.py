@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from sampan.nn.functional._layout import FORMATS, check_spatial_axes, from_chann
 if TYPE_CHECKING:
     from sampan._typing import ShapeLike, Tensor
 
-    Scales = float | Tensor | Sequence[float | Tensor]
+    Scales: TypeAlias = float | Tensor | Sequence[float | Tensor]
 
 __all__ = ["channel_shuffle", "grid_sample", "interpolate", "pixel_shuffle", "pixel_unshuffle", "upsample"]
 

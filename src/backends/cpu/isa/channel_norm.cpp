@@ -18,6 +18,7 @@ constexpr int64_t kGrain = 1 << 14;
 constexpr int64_t kBlockRows = 128;
 constexpr int64_t kBlockLength = 512;
 constexpr int kRowsAtOnce = 4;
+constexpr int64_t kPrefetchDistance = 512;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -48,6 +49,9 @@ struct Reduction {
     for_each_lanes(channels, [=, *this](int64_t channel, auto lanes) {
       Vec sum{}, product_sum{};
       const Vec origin = lanes.read(center + channel);
+      const int64_t ahead = (row + kRows) * channels + channel * kRows + kPrefetchDistance;
+      prefetch_vectors<kRows>(x + ahead);
+      if (!kMoments) prefetch_vectors<kRows>(dy + ahead);
 #pragma GCC unroll 8
       for (int i = 0; i < kRows; ++i) add(lanes, (row + i) * channels + channel, origin, sum, product_sum);
       store(sums + channel, load(sums + channel) + sum);
@@ -121,6 +125,10 @@ template <bool kExtra, typename Parameter>
 SAMPAN_INLINE void map_run(const float* x, ChannelAffine affine, float* y, int64_t offset, int64_t length,
                            Parameter parameter) {
   for_each_lanes(length, [=](int64_t at, auto lanes) {
+    const int64_t ahead = offset + at + kPrefetchDistance;
+    prefetch_vectors<1>(x + ahead);
+    prefetch_vectors<1>(y + ahead);
+    if (kExtra) prefetch_vectors<1>(affine.extra + ahead);
     Vec shift = parameter(affine.shift, at, lanes);
     if (kExtra) shift = fma(lanes.read(affine.extra + offset + at), parameter(affine.extra_scale, at, lanes), shift);
     const Vec distance = lanes.read(x + offset + at) - parameter(affine.center, at, lanes);

@@ -16,7 +16,6 @@ namespace sampan::cpu::isa {
 namespace {
 
 constexpr int64_t kTapsPerThread = 1 << 14;
-constexpr int kCacheLine = 64 / sizeof(float);
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -151,21 +150,15 @@ struct Correlate {
   }
 };
 
-template <int kVectors>
-SAMPAN_INLINE void prefetch(const float* from, int64_t times) {
-  for (; times > 0; --times, from += int64_t{kVectors} * kLanes) {
-#pragma GCC unroll 8
-    for (int at = 0; at < kVectors * kLanes; at += kCacheLine) __builtin_prefetch(from + at);
-  }
-}
-
 template <int kRun, int kWidth, typename Kernel>
 [[gnu::noinline]] int64_t run_blocks(const Line line, const Kernel kernel, int64_t position) {
   for (; position + kWidth <= line.positions; position += kWidth) {
     for (int64_t channel = 0; channel + kLanes <= line.channels; channel += kLanes) {
       const int64_t done = position * line.channels + channel * kWidth;
-      prefetch<kWidth>(kernel.target + line.target_ahead + done, 1);
-      prefetch<kWidth>(line.source + line.source_ahead + done * line.source_ahead_rate, line.source_ahead_rate);
+      prefetch_vectors<kWidth>(kernel.target + line.target_ahead + done);
+      for (int64_t i = 0; i < line.source_ahead_rate; ++i) {
+        prefetch_vectors<kWidth>(line.source + line.source_ahead + done * line.source_ahead_rate + i * kWidth * kLanes);
+      }
       kernel.template block<kRun, kWidth>(line, position, channel, AllLanes{});
     }
   }

@@ -1,4 +1,4 @@
-// Lets one loop body serve both whole vectors and the last, partial one.
+// Loops over runs of floats, where one body serves both whole vectors and the last, partial one.
 #pragma once
 
 #include "backends/cpu/isa/vector.h"
@@ -17,6 +17,14 @@ struct FirstLanes {
   void write(float* to, Vec x) const { store_partial(to, x, count); }
   [[nodiscard]] Vec mask(Vec x) const { return lane_indices() < static_cast<int32_t>(count) ? x : Vec{}; }
 };
+
+// Asks for the cache lines of `kVectors` vectors, which need not be readable.
+template <int kVectors>
+SAMPAN_INLINE void prefetch_vectors(const float* from) {
+  constexpr int kCacheLine = 64 / sizeof(float);
+#pragma GCC unroll 8
+  for (int at = 0; at < kVectors * kLanes; at += kCacheLine) __builtin_prefetch(from + at);
+}
 
 // Calls `visit(offset, lanes)` over `count` floats.
 template <typename Visit>
