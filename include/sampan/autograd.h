@@ -39,6 +39,8 @@ Tensors grad(const Tensors& outputs, const Tensors& inputs, const Tensors& seeds
 Tensor grad_of(const Tensor& x);
 // An undefined `gradient` clears it.
 void set_grad(const Tensor& x, const Tensor& gradient);
+// Makes the gradient zeros, if there is one, or with `to_zero` false takes it away.
+void clear_grad(const Tensor& x, bool to_zero);
 // Makes `backward` store the gradient of a tensor that is not a leaf.
 void retain_grad(const Tensor& x);
 bool is_leaf(const Tensor& x);

@@ -60,6 +60,7 @@ void run_hooks(const GradNode::Output& output, Tensor& grad) {
 
 void store(Watch& watch, const Tensor& grad, bool is_last_use) {
   const GradMode no_history(false);
+  watch.is_zero = false;
   if (watch.grad.defined()) return add_into(watch.grad, grad);
   const bool can_keep = is_last_use && is_private(grad) && is_row_major(grad);
   watch.grad = can_keep ? grad.detach() : row_major_copy(grad);
@@ -132,15 +133,16 @@ class BackwardPass {
   }
 
   void seed(const Tensors& outputs, const Tensors& seeds) {
-    check(seeds.empty() || seeds.size() == outputs.size(), name_, "there are ", outputs.size(), " outputs but ", seeds.size(),
-          " gradients for them");
+    check(seeds.empty() || seeds.size() == outputs.size(), name_, "there are ", outputs.size(), " outputs but ",
+          seeds.size(), " gradients for them");
     for (int i = 0; i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];
       check_type(output.defined(), name_, "output ", i, " is None");
       refresh_view(output);
       if (!requires_grad(output)) continue;
       const Tensor seed = !seeds.empty() && seeds[i].defined() ? seeds[i] : ones_like(output);
-      check(seed.shape() == output.shape(), name_, "output ", i, " is ", output.shape(), " but its gradient is ", seed.shape());
+      check(seed.shape() == output.shape(), name_, "output ", i, " is ", output.shape(), " but its gradient is ",
+            seed.shape());
       const Edge& edge = edge_of(output);
       accumulate(steps_[find_step(edge)].grads[edge.output], cast(seed, output.dtype()));
     }
@@ -192,7 +194,8 @@ class BackwardPass {
     for (int i = 0; i < results.size() && i < needs.size(); ++i) {
       if (!needs[i] || !results[i].defined()) continue;
       const Edge& edge = node->inputs[i];
-      accumulate(steps_[step.targets[i]].grads[edge.output], conform(std::move(results[i]), node_of(edge)->outputs[edge.output]));
+      accumulate(steps_[step.targets[i]].grads[edge.output],
+                 conform(std::move(results[i]), node_of(edge)->outputs[edge.output]));
     }
   }
 

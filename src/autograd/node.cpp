@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <atomic>
 
+#include "graph/capture.h"
 #include "graph/history.h"
 #include "graph/views.h"
+#include "sampan/ops/creation.h"
 
 namespace sampan {
 namespace {
@@ -118,15 +120,25 @@ bool is_leaf(const Tensor& x) {
 
 Tensor grad_of(const Tensor& x) {
   const std::shared_ptr<Watch> watch = existing_watch(x);
+  if (watch && std::exchange(watch->is_zero, false)) {
+    const EagerScope eager;
+    watch->grad = zeros_like(x);
+  }
   return watch ? watch->grad : Tensor();
 }
 
+void clear_grad(const Tensor& x, bool to_zero) {
+  const std::shared_ptr<Watch> watch = existing_watch(x);
+  if (!watch) return;
+  const bool had_grad = watch->is_zero || watch->grad.defined();
+  watch->is_zero = to_zero && had_grad;
+  watch->grad = {};
+}
+
 void set_grad(const Tensor& x, const Tensor& gradient) {
-  if (!gradient.defined()) {
-    if (const std::shared_ptr<Watch> watch = existing_watch(x)) watch->grad = {};
-    return;
-  }
+  if (!gradient.defined()) return clear_grad(x, false);
   check(gradient.shape() == x.shape(), "grad", "the tensor is ", x.shape(), " but the gradient is ", gradient.shape());
+  watch_of(x).is_zero = false;
   watch_of(x).grad = state_of(gradient).history.node || state_of(gradient).view ? gradient.detach() : gradient;
 }
 
@@ -136,7 +148,8 @@ void retain_grad(const Tensor& x) {
 
 void add_hook(const Tensor& x, std::shared_ptr<GradHook> hook) {
   refresh_view(x);
-  if (!requires_grad(x)) fail(ErrorKind::kRuntime, "register_hook", "the tensor has no gradient: stop_gradient is True");
+  if (!requires_grad(x))
+    fail(ErrorKind::kRuntime, "register_hook", "the tensor has no gradient: stop_gradient is True");
   std::vector<std::shared_ptr<GradHook>>& hooks = watch_of(x).hooks;
   std::erase_if(hooks, [](const std::shared_ptr<GradHook>& old) { return old->removed(); });
   hooks.push_back(std::move(hook));

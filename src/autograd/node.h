@@ -15,6 +15,8 @@ struct Watch {
   std::vector<std::shared_ptr<GradHook>> hooks;
   bool retains = false;
   Tensor grad;
+  // The gradient is zeros that nobody has looked at, so they take no memory and the next one is not added to them.
+  bool is_zero = false;
 };
 
 // A step of the backward pass. Its edges never change, and lead to nodes made before it.

@@ -109,6 +109,7 @@ void bind_autograd(nb::module_& module) {
   });
   bind(module, "is_grad_enabled", is_grad_enabled);
   bind(module, "set_grad_enabled", set_grad_enabled);
+  bind(module, "clear_grad", clear_grad);
   bind(module, "retain_grad", retain_grad);
   bind(module, "attach_backward", attach_backward);
   bind(module, "backward", [](const Tensors& outputs, const Tensors& seeds, bool retain_graph) {

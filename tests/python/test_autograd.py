@@ -125,6 +125,19 @@ def test_a_view_can_become_a_leaf():
     assert x.is_leaf and x.grad.tolist() == [[0, 2], [4, 6]]
 
 
+def test_a_cleared_gradient_is_zeros_or_none():
+    x, unused = variable([1, 2]), variable([1])
+    for look in (False, True):
+        (x * 3).sum().backward()
+        assert x.grad.tolist() == [3, 3]
+        x.clear_grad()
+        x.clear_grad()
+        assert not look or x.grad.tolist() == [0, 0]
+    x.clear_gradient(False)
+    unused.clear_grad()
+    assert x.grad is None and unused.grad is None
+
+
 def test_retain_grads():
     x = variable([2])
     kept, dropped = x * 2, x * 3

@@ -398,8 +398,7 @@ class _Writes:
 
     def clear_gradient(self: Tensor, set_to_zero: bool = True) -> None:
         """Replace the gradient, if there is one, with zeros or with None."""
-        if self.grad is not None:
-            self.grad = _C.full(self.shape, 0, self.dtype) if set_to_zero else None
+        _C.clear_grad(self, set_to_zero)
 
     clear_grad = clear_gradient
 

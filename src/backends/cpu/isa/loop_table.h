@@ -12,7 +12,15 @@ struct LoopInput {
   const void* data;
   int64_t mask;
 };
-using Loop = void (*)(void* out, const LoopInput* in, int64_t count);
+// Memory that the next tile needs. A loop may fetch `step` bytes of it for each element, to hide the wait behind its
+// work.
+struct Lookahead {
+  const char* data;
+  int64_t step;
+};
+// `out` may be the same memory as an input.
+using Loop = void (*)(void* out, const LoopInput* in, int64_t count, Lookahead ahead);
+inline constexpr int kMostOperands = 4;
 
 // Rows of a tile and of the memory that it is copied or reduced to. Strides count elements.
 struct TileShape {
@@ -29,6 +37,8 @@ struct LoopKernels {
   Loop add, subtract, multiply, divide, maximum, minimum, negative, abs;
   Loop equal, not_equal, less_than, less_equal, where, bitwise_and, bitwise_or;
   Loop sqrt, rsqrt, exp, expm1, log, log1p, sin, cos, tanh, sigmoid, erf;
+  // Two loops in one: a * b + c, c - a * b, a * b * c, a < b ? c : d, a <= b ? c : d and min(max(a, b), c).
+  Loop multiply_add, subtract_product, multiply_twice, where_less, where_less_equal, clip;
   Loop from_float16, to_float16, from_bfloat16, to_bfloat16;
   ReduceLoop sum, sum_to_double, max, min;
   // Fills a dense tile with 4-byte elements from any strides.

@@ -10,10 +10,12 @@ namespace sampan::cpu::isa {
 namespace {
 
 template <auto kFunction, size_t... kInput>
-SAMPAN_INLINE void map_blocks(void* out, const LoopInput* in, int64_t count,
+SAMPAN_INLINE void map_blocks(void* out, const LoopInput* in, int64_t count, Lookahead ahead,
                               std::index_sequence<kInput...> /*inputs*/) {
   const LoopInput inputs[] = {in[kInput]...};
   for (int64_t first = 0; first < count; first += kBlock) {
+    __builtin_prefetch(ahead.data);
+    ahead.data += ahead.step * kBlock;
     Vec results[kBlock / kLanes];
 #pragma GCC unroll 4
     for (int lane = 0; lane < kBlock; lane += kLanes) {
@@ -27,14 +29,14 @@ SAMPAN_INLINE void map_blocks(void* out, const LoopInput* in, int64_t count,
 }
 
 template <size_t kInputs, auto kFunction>
-[[gnu::flatten]] void loop(void* out, const LoopInput* in, int64_t count) {
-  map_blocks<kFunction>(out, in, count, std::make_index_sequence<kInputs>());
+[[gnu::flatten]] void loop(void* out, const LoopInput* in, int64_t count, Lookahead ahead) {
+  map_blocks<kFunction>(out, in, count, ahead, std::make_index_sequence<kInputs>());
 }
 
 SAMPAN_INLINE Vec condition(IntVec holds) { return from_bits(-holds); }
 
 template <class To, class From>
-void convert(void* out, const LoopInput* in, int64_t count) {
+void convert(void* out, const LoopInput* in, int64_t count, Lookahead /*ahead*/) {
   auto* __restrict to = static_cast<To*>(out);
   const auto [data, mask] = in[0];
   for (int64_t first = 0; first < count; first += kBlock) {
@@ -196,6 +198,12 @@ const LoopKernels kLoopKernels{
     .tanh = loop<1, [](Vec a) { return tanh(a); }>,
     .sigmoid = loop<1, [](Vec a) { return sigmoid(a); }>,
     .erf = loop<1, [](Vec a) { return erf(a); }>,
+    .multiply_add = loop<3, [](Vec a, Vec b, Vec c) { return fma(a, b, c); }>,
+    .subtract_product = loop<3, [](Vec a, Vec b, Vec c) { return fma(-a, b, c); }>,
+    .multiply_twice = loop<3, [](Vec a, Vec b, Vec c) { return a * b * c; }>,
+    .where_less = loop<4, [](Vec a, Vec b, Vec c, Vec d) { return a < b ? c : d; }>,
+    .where_less_equal = loop<4, [](Vec a, Vec b, Vec c, Vec d) { return a <= b ? c : d; }>,
+    .clip = loop<3, [](Vec a, Vec b, Vec c) { return minimum(maximum(a, b), c); }>,
     .from_float16 = convert<float, Float16>,
     .to_float16 = convert<Float16, float>,
     .from_bfloat16 = convert<float, BFloat16>,

@@ -38,8 +38,9 @@ T floor_quotient(T a, T b) {
     if (std::is_signed_v<T> && b == T(-1)) return static_cast<T>(0 - wrapping(a));
     return a / b - static_cast<T>(a % b != 0 && (a < T()) != (b < T()));
   } else {
-    return b == 0 ? a / b : std::isinf(b) && std::isfinite(a) ? T(a != 0 && (a < 0) != (b < 0) ? -1 : 0)
-                                                              : std::nearbyint((a - floor_remainder(a, b)) / b);
+    return b == 0                              ? a / b
+           : std::isinf(b) && std::isfinite(a) ? T(a != 0 && (a < 0) != (b < 0) ? -1 : 0)
+                                               : std::nearbyint((a - floor_remainder(a, b)) / b);
   }
 }
 
@@ -97,7 +98,8 @@ Loop analytic_loop(const Op* op) {
   if (op == &kCosh) return unary<T>([](T a) { return std::cosh(a); });
   if (op == &kTanh) return unary<T>([](T a) { return std::tanh(a); });
   if (op != &kSigmoid) return nullptr;
-  return unary<T>([](T a) { return std::real(a) < 0 ? std::exp(a) / (T(1) + std::exp(a)) : T(1) / (T(1) + std::exp(-a)); });
+  return unary<T>(
+      [](T a) { return std::real(a) < 0 ? std::exp(a) / (T(1) + std::exp(a)) : T(1) / (T(1) + std::exp(-a)); });
 }
 
 template <class T>
@@ -125,9 +127,11 @@ Loop complex_loop(const Op* op) {
   if (op == &kConj) return unary<T>([](T a) { return std::conj(a); });
   // Near zero these two go by half-angle forms, which lose no digits.
   if (op == &kExpm1) {
-    return unary<T>([](T a) { return std::abs(a) < 1 ? T(2) * std::exp(a / T(2)) * std::sinh(a / T(2)) : std::exp(a) - T(1); });
+    return unary<T>(
+        [](T a) { return std::abs(a) < 1 ? T(2) * std::exp(a / T(2)) * std::sinh(a / T(2)) : std::exp(a) - T(1); });
   }
-  if (op == &kLog1p) return unary<T>([](T a) { return std::abs(a) < 0.5 ? T(2) * std::atanh(a / (T(2) + a)) : std::log(T(1) + a); });
+  if (op == &kLog1p)
+    return unary<T>([](T a) { return std::abs(a) < 0.5 ? T(2) * std::atanh(a / (T(2) + a)) : std::log(T(1) + a); });
   return analytic_loop<T>(op);
 }
 
@@ -153,15 +157,35 @@ Loop plain_loop(const Op* op) {
 Loop vector_loop(const Op* op, DType lane) {
   const LoopKernels& loops = *isa_kernels().loops;
   if (lane == DType::kInt32) {
-    return op == &kBitwiseAnd ? loops.bitwise_and : op == &kBitwiseOr ? loops.bitwise_or : op == &kWhere ? loops.where : nullptr;
+    return op == &kBitwiseAnd  ? loops.bitwise_and
+           : op == &kBitwiseOr ? loops.bitwise_or
+           : op == &kWhere     ? loops.where
+                               : nullptr;
   }
-  const std::pair<const Op*, Loop> table[] = {
-      {&kAdd, loops.add}, {&kSubtract, loops.subtract}, {&kMultiply, loops.multiply}, {&kDivide, loops.divide},
-      {&kMaximum, loops.maximum}, {&kMinimum, loops.minimum}, {&kNegative, loops.negative}, {&kAbs, loops.abs},
-      {&kEqual, loops.equal}, {&kNotEqual, loops.not_equal}, {&kLessThan, loops.less_than}, {&kLessEqual, loops.less_equal},
-      {&kWhere, loops.where}, {&kSqrt, loops.sqrt}, {&kRsqrt, loops.rsqrt}, {&kExp, loops.exp}, {&kExpm1, loops.expm1},
-      {&kLog, loops.log}, {&kLog1p, loops.log1p}, {&kSin, loops.sin}, {&kCos, loops.cos}, {&kTanh, loops.tanh},
-      {&kSigmoid, loops.sigmoid}, {&kErf, loops.erf}};
+  const std::pair<const Op*, Loop> table[] = {{&kAdd, loops.add},
+                                              {&kSubtract, loops.subtract},
+                                              {&kMultiply, loops.multiply},
+                                              {&kDivide, loops.divide},
+                                              {&kMaximum, loops.maximum},
+                                              {&kMinimum, loops.minimum},
+                                              {&kNegative, loops.negative},
+                                              {&kAbs, loops.abs},
+                                              {&kEqual, loops.equal},
+                                              {&kNotEqual, loops.not_equal},
+                                              {&kLessThan, loops.less_than},
+                                              {&kLessEqual, loops.less_equal},
+                                              {&kWhere, loops.where},
+                                              {&kSqrt, loops.sqrt},
+                                              {&kRsqrt, loops.rsqrt},
+                                              {&kExp, loops.exp},
+                                              {&kExpm1, loops.expm1},
+                                              {&kLog, loops.log},
+                                              {&kLog1p, loops.log1p},
+                                              {&kSin, loops.sin},
+                                              {&kCos, loops.cos},
+                                              {&kTanh, loops.tanh},
+                                              {&kSigmoid, loops.sigmoid},
+                                              {&kErf, loops.erf}};
   for (const auto& [listed, loop] : table) {
     if (listed == op && lane == DType::kFloat32) return loop;
   }
@@ -169,6 +193,16 @@ Loop vector_loop(const Op* op, DType lane) {
 }
 
 }  // namespace
+
+Loop combined_loop(Loop outer, int operand, Loop inner) {
+  const LoopKernels& loops = *isa_kernels().loops;
+  if (inner == loops.multiply && outer == loops.add) return loops.multiply_add;
+  if (inner == loops.multiply && outer == loops.multiply) return loops.multiply_twice;
+  if (inner == loops.multiply && outer == loops.subtract && operand == 1) return loops.subtract_product;
+  if (inner == loops.maximum && outer == loops.minimum && operand == 0) return loops.clip;
+  if (outer != loops.where || operand != 0) return nullptr;
+  return inner == loops.less_than ? loops.where_less : inner == loops.less_equal ? loops.where_less_equal : nullptr;
+}
 
 Loop elementwise_loop(const Op& op, DType dtype) {
   if (&op == &kBitwiseNot && dtype == DType::kBool) return unary<int32_t>([](int32_t a) { return a ^ 1; });

@@ -10,7 +10,7 @@
 namespace sampan::cpu {
 namespace {
 
-constexpr int64_t kSmallestTile = 128;
+constexpr int64_t kSmallestTile = 256;
 constexpr int64_t kLargestTile = 2048;
 constexpr int64_t kTransposedColumns = 32;
 constexpr int64_t kStackBytes = 16 << 10;
@@ -22,6 +22,7 @@ class Evaluator {
   Evaluator(const TileProgram& program, const Walk& walk)
       : program_(program), walk_(walk), slots_(static_cast<int>(program.slots.size())), cursors_(walk.streams.size()) {
     choose_tile();
+    if (tile_rows_ * tile_columns_ >= kSmallestTile) plan_lookahead();
     const int64_t bytes = program.buffer_offsets.back() * capacity_;
     if (bytes > kStackBytes) heap_ = Scratch(static_cast<size_t>(bytes));
     buffers_ = bytes > kStackBytes ? heap_.as<std::byte>() : stack_;
@@ -49,13 +50,17 @@ class Evaluator {
     int64_t buffered_columns = 0;
   };
 
-  // The buffers and the tiles of memory in use should fit in half of the first-level cache.
+  // The tiles in use should fit in the first-level cache, with room for the next ones.
   void choose_tile() {
     const int64_t all_rows = walk_.dims[walk_.dims.size() - 2];
     const int64_t all_columns = walk_.dims.back();
     int64_t size = kLargestTile;
     if (all_rows * all_columns > kSmallestTile) {
-      while (size > kSmallestTile && size * program_.buffer_offsets.back() > cache_sizes().l1 / 2) size /= 2;
+      int64_t bytes = program_.buffer_offsets.back();
+      for (int input = 0; input < program_.input_count; ++input) {
+        if (std::ranges::count(walk_.streams[input].strides, 0) == walk_.dims.size()) bytes -= slot(input).item_size;
+      }
+      while (size > kSmallestTile && size * bytes > cache_sizes().l1 * 3 / 4) size /= 2;
     }
     tile_columns_ = std::min(all_columns, walk_.transposes && all_rows >= 8 ? kTransposedColumns : size);
     tile_rows_ = std::min(all_rows, size / tile_columns_);
@@ -80,7 +85,8 @@ class Evaluator {
         columns_ = std::min(tile_columns_, all_columns - column);
         for (int i = 0; i < cursors_.size(); ++i) {
           Cursor& cursor = cursors_[i];
-          cursor.tile = cursor.plane + (row * cursor.row_stride + column * cursor.column_stride) * walk_.streams[i].item_size;
+          cursor.tile =
+              cursor.plane + (row * cursor.row_stride + column * cursor.column_stride) * walk_.streams[i].item_size;
         }
         run_tile();
       }
@@ -90,18 +96,43 @@ class Evaluator {
   void run_tile() {
     const int64_t count = whole_blocks(rows_ * columns_);
     for (int input = 0; input < program_.input_count; ++input) load(input);
+    int fetched = 0;
     for (const TileProgram::Step& step : program_.steps) {
-      LoopInput operands[3];
+      LoopInput operands[kMostOperands];
       int64_t mask = 0;
       for (int i = 0; i < step.operands.size(); ++i) {
         operands[i] = slots_[step.operands[i]];
         mask |= operands[i].mask;
       }
       std::byte* result = mask != 0 ? destination(step.result) : buffer(step.result);
-      step.loop(result, operands, mask != 0 ? count : kBlock);
+      step.loop(result, operands, mask != 0 ? count : kBlock, mask != 0 ? lookahead(fetched++, count) : Lookahead{});
       slots_[step.result] = {result, mask};
     }
     for (int i = program_.input_count; i < cursors_.size(); ++i) store(i);
+  }
+
+  // The dense streams share out the steps, and each step fetches its part of the next tile.
+  Lookahead lookahead(int step, int64_t count) const {
+    const int stream = step >> shares_log_;
+    if (stream >= fetched_.size()) return {reinterpret_cast<const char*>(buffers_), 0};
+    const int64_t size = walk_.streams[fetched_[stream]].item_size;
+    const int64_t part = step - (stream << shares_log_);
+    const auto next = reinterpret_cast<uintptr_t>(cursors_[fetched_[stream]].tile) +
+                      static_cast<uintptr_t>(count * (size + (part * size >> shares_log_)));
+    return {reinterpret_cast<const char*>(next), size >> shares_log_};
+  }
+
+  void plan_lookahead() {
+    if (program_.steps.size() < 2) return;
+    for (int i = 0; i < walk_.streams.size(); ++i) {
+      const Stream& stream = walk_.streams[i];
+      const int64_t row_stride = stream.strides[stream.strides.size() - 2];
+      const bool is_sequential =
+          stream.strides.back() == 1 && (row_stride == walk_.dims.back() || walk_.dims[walk_.dims.size() - 2] == 1);
+      const auto is_same = [&](int other) { return walk_.streams[other].data == stream.data; };
+      if (is_sequential && std::ranges::none_of(fetched_, is_same)) fetched_.push_back(i);
+    }
+    while (shares_log_ < 2 && fetched_.size() << (shares_log_ + 1) <= std::ssize(program_.steps)) ++shares_log_;
   }
 
   const TileProgram::Slot& slot(int index) const { return program_.slots[static_cast<size_t>(index)]; }
@@ -123,7 +154,7 @@ class Evaluator {
     if (slot(index).output < 0) return buffer(index);
     const int output = program_.input_count + slot(index).output;
     const Stream& stream = walk_.streams[output];
-    const bool in_place = is_direct(cursors_[output]) && !stream.may_be_input && stream.reduce == nullptr;
+    const bool in_place = is_direct(cursors_[output]) && !stream.must_wait && stream.reduce == nullptr;
     return in_place ? cursors_[output].tile : buffer(index);
   }
 
@@ -144,7 +175,8 @@ class Evaluator {
     cursor.buffered_columns = columns_;
     // The last block is filled out with a real element, so that it can raise no error of its own.
     const int64_t count = repeats ? 0 : rows_ * columns_;
-    if (repeats || count % kBlock != 0) gather_tile(tile + count / kBlock * kBlock * size, cursor.tile, {1, kBlock, 0, 0}, size);
+    if (repeats || count % kBlock != 0)
+      gather_tile(tile + count / kBlock * kBlock * size, cursor.tile, {1, kBlock, 0, 0}, size);
     if (!repeats) gather_tile(tile, cursor.tile, shape(cursor), size);
   }
 
@@ -168,6 +200,8 @@ class Evaluator {
   const Walk& walk_;
   SmallVector<LoopInput, 32> slots_;
   SmallVector<Cursor, 8> cursors_;
+  SmallVector<int, 8> fetched_;
+  int shares_log_ = 0;
   int64_t tile_rows_ = 0;
   int64_t tile_columns_ = 0;
   int64_t capacity_ = 0;

@@ -10,8 +10,8 @@ struct Stream {
   // In elements.
   Ints strides;
   int item_size = 0;
-  // For outputs. One that may also be an input is stored only after the whole tile is computed.
-  bool may_be_input = false;
+  // For outputs. One that overwrites an input which later steps read is stored after the whole tile is computed.
+  bool must_wait = false;
   ReduceLoop reduce = nullptr;
 };
 using Streams = SmallVector<Stream, 4>;

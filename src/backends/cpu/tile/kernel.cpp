@@ -98,6 +98,18 @@ bool make_flat_walk(Walk& walk, int64_t count, std::span<const Tensor> inputs, s
   return true;
 }
 
+void protect_inputs(const TileProgram& program, Walk& walk) {
+  int position = program.input_count;
+  for (const TileProgram::Output& output : program.outputs) {
+    Stream& stream = walk.streams[position++];
+    const int written_by = program.slots[static_cast<size_t>(output.stored)].written_by;
+    for (int input = 0; input < program.input_count; ++input) {
+      const bool read_later = program.slots[static_cast<size_t>(input)].last_read_by > written_by;
+      stream.must_wait = stream.must_wait || (walk.streams[input].data == stream.data && read_later);
+    }
+  }
+}
+
 // The outermost axis that divides evenly enough, if possible one along which no large output is reduced.
 int choose_split(const Walk& walk, int64_t tasks, const SmallVector<int>& large_totals) {
   for (const bool avoids_totals : {true, false}) {
@@ -186,9 +198,6 @@ void TileKernel::run(const Ints& space, std::span<const Tensor> inputs, std::spa
                      Reducer reducer) const {
   const int rank = space.size();
   const int input_count = static_cast<int>(inputs.size());
-  const bool writes_in_place = outputs[0].has_data() && std::ranges::any_of(inputs, [&](const Tensor& input) {
-                                 return state_of(input).storage == state_of(outputs[0]).storage;
-                               });
   const bool channels_last = prefers_channels_last(inputs, rank);
   for (const Tensor& output : outputs) {
     if (!output.has_data()) attach_storage(output, channels_last && output.rank() == rank);
@@ -221,9 +230,9 @@ void TileKernel::run(const Ints& space, std::span<const Tensor> inputs, std::spa
     if (leader < 0) leader = static_cast<int>(std::ranges::min_element(walk.streams, {}, zeros) - walk.streams.begin());
     simplify(walk, leader);
   }
-  for (int i = input_count; i < walk.streams.size(); ++i) walk.streams[i].may_be_input = writes_in_place;
 
   const TileProgram& program = totals.empty() ? mapping_ : reducing_;
+  protect_inputs(program, walk);
   const int64_t most_tasks = count / (kWorkPerTask / (std::ssize(program.steps) + walk.streams.size()) + 1);
   int64_t tasks = most_tasks > 1 ? std::min<int64_t>(most_tasks, thread_count()) : 1;
   int axis = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -11,17 +12,19 @@ namespace sampan::cpu {
 
 // The loop that applies a captureless function to elements of the types In.
 template <class Function, class Out, class... In>
-void map_blocks(void* out, const LoopInput* in, int64_t count) {
-  [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+void map_blocks(void* out, const LoopInput* in, int64_t count, Lookahead /*ahead*/) {
+  const auto run = [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    const LoopInput inputs[] = {in[kIndex]...};
     for (int64_t first = 0; first < count; first += kBlock) {
-      const auto run_block = [](Out* __restrict results, const In* __restrict... operands) {
+      Out results[kBlock];
 #pragma GCC unroll 1
-        for (int i = 0; i < kBlock; ++i) results[i] = Function()(operands[i]...);
-      };
-      run_block(static_cast<Out*>(out) + first, static_cast<const In*>(in[kIndex].data) + (first & in[kIndex].mask)...);
+      for (int i = 0; i < kBlock; ++i) {
+        results[i] = Function()(static_cast<const In*>(inputs[kIndex].data)[(first & inputs[kIndex].mask) + i]...);
+      }
+      std::memcpy(static_cast<Out*>(out) + first, results, sizeof results);
     }
-  }
-  (std::index_sequence_for<In...>());
+  };
+  run(std::index_sequence_for<In...>());
 }
 
 template <class Visit>

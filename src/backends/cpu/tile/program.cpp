@@ -10,8 +10,10 @@
 namespace sampan::cpu {
 namespace {
 
-// A value is converted between its dtype and its lane only on demand, so a plain copy converts nothing, and narrow floats
-// are rounded once, when they are stored or cast.
+using Operands = SmallVector<int, kMostOperands>;
+
+// A value is converted between its dtype and its lane only on demand, so a plain copy converts nothing, and narrow
+// floats are rounded once, when they are stored or cast.
 class Lowering {
  public:
   explicit Lowering(const Graph& graph) : graph_(graph), values_(graph.values.size()) {}
@@ -26,6 +28,8 @@ class Lowering {
       if (slot(output.stored).output < 0) slot(output.stored).output = static_cast<int>(program_.outputs.size());
       program_.outputs.push_back(output);
     }
+    combine_steps();
+    find_lifetimes();
     assign_buffers();
     return std::move(program_);
   }
@@ -51,7 +55,8 @@ class Lowering {
     const DType lane = lane_of(tensor.dtype());
     TileProgram::Constant constant;
     const EagerScope eager;
-    for (int i = 0; i < kBlock; ++i) item(tensor).store(constant.block + static_cast<ptrdiff_t>(i) * item_size(lane), lane);
+    for (int i = 0; i < kBlock; ++i)
+      item(tensor).store(constant.block + static_cast<ptrdiff_t>(i) * item_size(lane), lane);
     for (const TileProgram::Constant& known : program_.constants) {
       const bool same = std::memcmp(known.block, constant.block, sizeof known.block) == 0;
       if (same && slot(known.slot).item_size == item_size(lane)) return known.slot;
@@ -61,7 +66,7 @@ class Lowering {
     return constant.slot;
   }
 
-  int emit(Loop loop, const SmallVector<int, 3>& operands, DType result) {
+  int emit(Loop loop, const Operands& operands, DType result) {
     for (const TileProgram::Step& step : program_.steps) {
       if (step.loop == loop && step.operands == operands) return step.result;
     }
@@ -69,7 +74,9 @@ class Lowering {
     return program_.steps.back().result;
   }
 
-  int convert(int source, DType from, DType to) { return from == to ? source : emit(conversion_loop(from, to), {source}, to); }
+  int convert(int source, DType from, DType to) {
+    return from == to ? source : emit(conversion_loop(from, to), {source}, to);
+  }
 
   int stored(ValueId id) {
     Value& value = at(id);
@@ -97,40 +104,67 @@ class Lowering {
     } else if (node.op == &kCast) {
       at(result) = {-1, convert(computed(source), lane_of(from), lane_of(to)), to != lane_of(to)};
     } else {
-      SmallVector<int, 3> operands;
+      Operands operands;
       for (const ValueId input : node.inputs) operands.push_back(computed(input));
       if (node.op == &kAdd || node.op == &kMultiply) std::ranges::sort(operands);
       at(result).computed = emit(elementwise_loop(*node.op, from), operands, lane_of(to));
     }
   }
 
-  // A result never shares with an operand of its own step, and inputs keep theirs, which may hold a repeated tile.
-  void assign_buffers() {
-    const size_t step_count = program_.steps.size();
-    std::vector<size_t> last_use(program_.slots.size());
-    for (size_t i = 0; i < step_count; ++i) {
-      for (const int operand : program_.steps[i].operands) last_use[static_cast<size_t>(operand)] = i;
+  // A result that one step alone reads need not pass through a buffer.
+  void combine_steps() {
+    std::vector<int> readers(program_.slots.size());
+    std::vector<TileProgram::Step*> writers(program_.slots.size());
+    for (TileProgram::Step& step : program_.steps) {
+      writers[static_cast<size_t>(step.result)] = &step;
+      for (const int operand : step.operands) ++readers[static_cast<size_t>(operand)];
     }
     for (const auto [stored, computed] : program_.outputs) {
-      last_use[static_cast<size_t>(stored)] = last_use[static_cast<size_t>(computed)] = step_count;
+      readers[static_cast<size_t>(stored)] = readers[static_cast<size_t>(computed)] = 0;
     }
+    for (TileProgram::Step& step : program_.steps) {
+      for (int i = 0; i < step.operands.size(); ++i) {
+        const auto operand = static_cast<size_t>(step.operands[i]);
+        TileProgram::Step* inner = readers[operand] == 1 ? writers[operand] : nullptr;
+        const Loop combined = inner != nullptr ? combined_loop(step.loop, i, inner->loop) : nullptr;
+        if (combined == nullptr) continue;
+        step.operands.erase(step.operands.begin() + i);
+        inner->operands.append(step.operands.begin(), step.operands.end());
+        step = {combined, step.result, inner->operands};
+        inner->loop = nullptr;
+        break;
+      }
+    }
+    std::erase_if(program_.steps, [](const TileProgram::Step& step) { return step.loop == nullptr; });
+  }
+
+  void find_lifetimes() {
+    int time = 0;
+    for (const TileProgram::Step& step : program_.steps) {
+      for (const int operand : step.operands) slot(operand).last_read_by = time;
+      slot(step.result).written_by = time++;
+    }
+    for (const auto [stored, computed] : program_.outputs)
+      slot(stored).last_read_by = slot(computed).last_read_by = time;
+  }
+
+  // Inputs keep their buffers, which may hold a tile that repeats.
+  void assign_buffers() {
     std::vector<int>& offsets = program_.buffer_offsets = {0};
     const auto new_buffer = [&](int item_size) {
       offsets.push_back(offsets.back() + item_size);
       return static_cast<int>(offsets.size()) - 2;
     };
     for (int input = 0; input < program_.input_count; ++input) slot(input).buffer = new_buffer(slot(input).item_size);
-    std::vector<TileProgram::Slot> unused;
-    for (size_t i = 0; i < step_count; ++i) {
-      TileProgram::Slot& result = slot(program_.steps[i].result);
-      const auto reusable = std::ranges::find(unused, result.item_size, &TileProgram::Slot::item_size);
-      result.buffer = reusable != unused.end() ? reusable->buffer : new_buffer(result.item_size);
-      if (reusable != unused.end()) unused.erase(reusable);
-      for (const int operand : program_.steps[i].operands) {
-        if (operand < program_.input_count || slot(operand).buffer < 0 || last_use[static_cast<size_t>(operand)] != i) continue;
-        last_use[static_cast<size_t>(operand)] = step_count;
-        unused.insert(unused.begin(), slot(operand));
-      }
+    std::vector<TileProgram::Slot> tenants;
+    for (const TileProgram::Step& step : program_.steps) {
+      TileProgram::Slot& result = slot(step.result);
+      const auto leaving = std::ranges::find_if(tenants, [&](const TileProgram::Slot& tenant) {
+        return tenant.item_size == result.item_size && tenant.last_read_by < result.written_by;
+      });
+      result.buffer = leaving != tenants.end() ? leaving->buffer : new_buffer(result.item_size);
+      if (leaving != tenants.end()) tenants.erase(leaving);
+      tenants.push_back(result);
     }
   }
 

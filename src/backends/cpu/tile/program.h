@@ -15,6 +15,9 @@ struct TileProgram {
     int buffer = -1;
     // The output whose memory the slot's loop may write straight to, or -1.
     int output = -1;
+    // The step that writes it, or -1, and the last that reads it. Storing an output comes after all the steps.
+    int written_by = -1;
+    int last_read_by = -1;
   };
   struct Constant {
     int slot = 0;
@@ -23,7 +26,7 @@ struct TileProgram {
   struct Step {
     Loop loop = nullptr;
     int result = 0;
-    SmallVector<int, 3> operands;
+    SmallVector<int, kMostOperands> operands;
   };
   struct Output {
     // In the output's dtype, and in its lane for reducing.
