@@ -125,6 +125,9 @@ def test_the_weights_of_an_exported_model_load_by_its_prefix(tmp_path):
     layer = paddle.nn.Linear(2, 3)
     paddle.jit.save(layer, str(tmp_path / "net"), input_spec=[paddle.static.InputSpec([None, 2])])
     assert layer.weight.tolist() in [value.tolist() for value in paddle.load(tmp_path / "net").values()]
+    assert len(paddle.load(tmp_path, model_filename="net.json", params_filename="net.pdiparams")) == 2
+    with pytest.raises(IsADirectoryError, match=tmp_path.name):
+        paddle.load(tmp_path)
     with pytest.raises(ValueError, match=r"net\.pdiparams holds the nameless weights"):
         paddle.load(tmp_path / "net.pdiparams")
 
@@ -199,10 +202,11 @@ def test_allow_admits_a_class():
         (b"<!DOCTYPE html><html>404</html>", "web page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"PK\x03\x04", "zip archive"),
+        (b"\x80" + bytes(7) + b'{"w": ', "safetensors=True"),
         (b"hello", "not written by save"),
         (b"\x80\x04]" + b"]" * 5000 + b"a" * 5000 + b".", "nested more deeply"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_wrong_file_is_named_with_the_cause(tmp_path, content, cause):
     (tmp_path / "w.pdparams").write_bytes(content)
@@ -239,5 +243,7 @@ def test_bad_arguments_are_named(tmp_path):
         saved([], protocol=5)
     with pytest.raises(ValueError, match="no option map_location"):
         loaded(b"", map_location="cpu")
+    with pytest.raises(TypeError, match="allow must be a list"):
+        loaded(saved([]), allow=argparse.Namespace)
     with pytest.raises(TypeError, match="one Tensor"):
         saved({}, use_binary_format=True)

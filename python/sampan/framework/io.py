@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,6 +22,7 @@ PathOrStream = str | os.PathLike[str] | BinaryIO
 
 _PICKLE_START = b"\x80"
 _RECORD_START = b"\0\0\0\0"
+_SAFETENSORS_MIDDLE = b'\0\0\0\0{"'
 _IMPOSTORS = {
     b"version https://git-lfs": "is a Git LFS pointer; fetch the real file with `git lfs pull`",
     b"<": "is a web page, so its download failed",
@@ -90,7 +90,9 @@ def _read_record(file: BinaryIO, name: str) -> sampan.Tensor:
 
 
 def _read_object(file: BinaryIO, name: str, configs: dict[str, Any]) -> Any:
-    allow: Iterable[Any] = configs.get("allow", ())
+    allow = configs.get("allow", ())
+    if not isinstance(allow, list | tuple | set) or not all(hasattr(item, "__qualname__") for item in allow):
+        raise TypeError(f"load: allow must be a list of classes, not {allow!r}")
     try:
         stored = read_safetensors(file) if configs.get("safetensors") else read_pickle(file, allow)
         return restore(stored, bool(configs.get("return_numpy")), bool(configs.get("keep_name_table")))
@@ -115,6 +117,8 @@ def _read(file: BinaryIO, name: str, configs: dict[str, Any], whole_file: bool) 
     file.seek(-len(head), os.SEEK_CUR)
     if not head:
         raise ValueError(f"load: {name} is empty" if whole_file else f"load: {name} is at its end; seek(0) first")
+    if head[4:10] == _SAFETENSORS_MIDDLE and not configs.get("safetensors"):
+        raise ValueError(f"load: {name} is a safetensors file; pass safetensors=True")
     if head.startswith(_PICKLE_START) or configs.get("safetensors"):
         return _read_object(file, name, configs)
     if not head.startswith(_RECORD_START):
@@ -146,7 +150,8 @@ def load(path: PathOrStream, **configs: Any) -> Any:
     if not _is_path("load", source, "read"):
         return _read(source, str(getattr(source, "name", "the stream")), configs, whole_file=False)
     name = os.fspath(source)
-    if os.path.isdir(name) or (not os.path.exists(name) and os.path.exists(f"{name}.pdiparams")):
+    in_folder = os.path.isdir(name) and configs.get("model_filename")
+    if in_folder or (not os.path.isfile(name) and os.path.exists(f"{name}.pdiparams")):
         return _load_exported(name, configs)
     with open(name, "rb") as file:
         return _read(file, name, configs, whole_file=True)
