@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from sampan import _C
 from sampan._decorators import keywords
@@ -46,7 +47,7 @@ def pad(
         raise ValueError(f"pad: mode must be constant, {', '.join(_BORDERS)}; got {mode!r}")
     if data_format is not None and (data_format := data_format.upper()) not in _FORMATS:
         raise ValueError(f"pad: data_format must be one of {', '.join(_FORMATS)}; got {data_format!r}")
-    sizes = _C.to_sizes(pad) if isinstance(pad, Tensor) else pad
+    sizes: Any = _C.to_sizes(pad) if isinstance(pad, Tensor) else pad
     if not hasattr(sizes, "__len__") or len(sizes) % 2 or len(sizes) > 2 * x.ndim:
         raise ValueError(f"pad: expected up to {x.ndim} pairs of sizes for a tensor of {list(x.shape)}, got {sizes}")
     before: list[SizeLike] = [0] * x.ndim
