@@ -159,7 +159,7 @@ Tensor randint(const Shape& shape, Size low, Size high, const Tensor& key) {
 
 Tensor randperm(Size count, const Tensor& key) {
   check(!known_less(count, 0), "randperm", "n is ", count, "; it cannot be negative");
-  return argsort(randint({count}, 0, int64_t{1} << 56, key));
+  return argsort(uniform({count}, 0, 1, DType::kFloat64, key));
 }
 
 Tensor bernoulli(const Tensor& probabilities, const Tensor& key) {
