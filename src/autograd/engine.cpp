@@ -184,7 +184,7 @@ class BackwardPass {
       const Tensor& grad = grads[output];
       if (grad.defined()) answers_[answer] = is_private(grad) || is_own_result(grad) ? grad : clone(grad);
     }
-    if (!step.runs || !has_grad) return;
+    if (!step.runs || !has_grad || add_through_view(*node, step, grads[0])) return;
 
     GradNode::Needs needs;
     for (const size_t target : step.targets) needs.push_back(target != kNoStep);
@@ -197,6 +197,16 @@ class BackwardPass {
       accumulate(steps_[step.targets[i]].grads[edge.output],
                  conform(std::move(results[i]), node_of(edge)->outputs[edge.output]));
     }
+  }
+
+  // Many slices of one tensor then cost their own sizes, and not the tensor's each.
+  bool add_through_view(const GradNode& node, const Step& step, const Tensor& grad) const {
+    if (options_.create_graph || step.targets.size() != 1) return false;
+    const Tensor& total = steps_[step.targets[0]].grads[node.inputs[0].output];
+    const Tensor window =
+        total.defined() && is_private(total) && is_row_major(total) ? node.window_of(total) : Tensor();
+    if (window.defined()) add_into(window, grad);
+    return window.defined();
   }
 
   // A differentiable gradient that is no broadcast and no one else's tensor.

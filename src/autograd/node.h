@@ -32,6 +32,8 @@ class GradNode : public Chained {
 
   // Has a gradient for at least one output. Grad mode is on if the results must be differentiable.
   virtual Grads backward(const Tensors& grads, const Needs& needs) = 0;
+  // The part of the first input's gradient that the output's gradient adds to, if that is all `backward` would do.
+  virtual Tensor window_of(const Tensor& /*input_grad*/) const { return {}; }
   // Frees what was saved for `backward`.
   virtual void release_saved() {}
 

@@ -1,4 +1,5 @@
 #include "autograd/node.h"
+#include "graph/apply.h"
 #include "graph/history.h"
 #include "sampan/ops/elementwise.h"
 
@@ -29,6 +30,11 @@ class OpNode final : public GradNode {
     return through_body(context, grads);
   }
 
+  Tensor window_of(const Tensor& input_grad) const override {
+    const bool is_plain_view = op_.write_back != nullptr && !op_.has(kMayCopy);
+    return is_plain_view ? apply(op_, {input_grad}, attributes_.ref()) : Tensor();
+  }
+
   void release_saved() override {
     for (SavedTensor& saved : saved_inputs_) saved.release();
     for (SavedTensor& saved : saved_outputs_) saved.release();
@@ -40,7 +46,9 @@ class OpNode final : public GradNode {
     Context(OpNode& node, const Tensors& grads, const Needs& needs) : node_(node), grads_(grads), needs_(needs) {}
 
     Tensor grad(int output) const override { return grads_[output]; }
-    Tensor input(int index) const override { return node_.saved_inputs_[index].restore(node_.op_.name, node_.inputs[index]); }
+    Tensor input(int index) const override {
+      return node_.saved_inputs_[index].restore(node_.op_.name, node_.inputs[index]);
+    }
     Tensor output(int index) const override {
       return node_.saved_outputs_[index].restore(node_.op_.name, {Ref<Chained>(&node_), index});
     }
@@ -80,8 +88,8 @@ class OpNode final : public GradNode {
       used.push_back(results[i]);
       seeds.push_back(grads[i]);
     }
-    const Tensors found =
-        grad(used, variables, seeds, {.retain_graph = create_graph, .create_graph = create_graph, .allow_unused = true});
+    const Tensors found = grad(used, variables, seeds,
+                               {.retain_graph = create_graph, .create_graph = create_graph, .allow_unused = true});
     Grads result;
     for (int i = 0, next = 0; i < inputs.size(); ++i) result.push_back(context.needs(i) ? found[next++] : Tensor());
     return result;
@@ -96,6 +104,8 @@ class OpNode final : public GradNode {
 
 }  // namespace
 
-Ref<GradNode> make_op_node(const Call& call, std::span<const Tensor> outputs) { return make_ref<OpNode>(call, outputs); }
+Ref<GradNode> make_op_node(const Call& call, std::span<const Tensor> outputs) {
+  return make_ref<OpNode>(call, outputs);
+}
 
 }  // namespace sampan

@@ -7,6 +7,7 @@
 #include "graph/apply.h"
 #include "graph/history.h"
 #include "graph/launch.h"
+#include "graph/layout.h"
 #include "graph/views.h"
 #include "sampan/autograd.h"
 
@@ -38,9 +39,19 @@ bool aliases(const Call& call, const Tensor& output) {
   return true;
 }
 
+// On 0-d inputs the float32 numbers beside a narrow x would decide the dtype of an elementwise body.
+Tensors trace_body(const Call& call) {
+  Tensors results = call.op.body(call);
+  if (call.op.has(kElementwise) && is_narrow_float(call.input().dtype()) && results[0].dtype() == DType::kFloat32) {
+    results[0] = apply(kCast, {results[0]}, Cast{call.input().dtype()});
+  }
+  return results;
+}
+
 }  // namespace
 
-Capture::Capture(Keeps keeps) : keeps_(std::move(keeps)), id_(++capture_count), outer_(std::exchange(current_capture, this)) {}
+Capture::Capture(Keeps keeps)
+    : keeps_(std::move(keeps)), id_(++capture_count), outer_(std::exchange(current_capture, this)) {}
 Capture::~Capture() { close(); }
 
 void Capture::close() {
@@ -130,7 +141,7 @@ void Capture::add_node(const Call& call, const ValueIds& inputs, const Tensors& 
 Tensors Capture::record_composition(const Call& call, const ValueIds& inputs) {
   const size_t node_count = graph_.nodes.size();
   const size_t symbol_count = graph_.symbols.size();
-  Tensors results = call.op.body(call);
+  Tensors results = trace_body(call);
   if (graph_.symbols.size() != symbol_count) return results;
   graph_.nodes.resize(node_count);
   Tensors outputs;
@@ -145,7 +156,7 @@ Tensors Capture::record(const Call& call) {
   for (const Tensor& x : call.inputs) inputs.push_back(value_of(x));
   if (op.body != nullptr) {
     if (op.infer != nullptr || op.has(kElementwise)) infer(call);
-    if (keeps_ && !keeps_(call)) return op.body(call);
+    if (keeps_ && !keeps_(call)) return trace_body(call);
     if (op.infer == nullptr) return record_composition(call, inputs);
   }
   Device& device = common_device(op, call.inputs);
@@ -181,8 +192,9 @@ Tensor materialize(const Tensor& x, std::string_view reader) {
   needed.outputs = {value};
   remove_dead_nodes(needed);
   const std::vector<bool> live = live_values(needed);
-  const bool varies = std::ranges::any_of(needed.inputs, [&](ValueId input) { return live[static_cast<size_t>(input)]; }) ||
-                      std::ranges::any_of(needed.nodes, [](const Node& node) { return node.op->has(kRandom); });
+  const bool varies =
+      std::ranges::any_of(needed.inputs, [&](ValueId input) { return live[static_cast<size_t>(input)]; }) ||
+      std::ranges::any_of(needed.nodes, [](const Node& node) { return node.op->has(kRandom); });
   check(!varies, reader, "the tensor's value is not known until the model runs, so it cannot be read during capture");
   needed.inputs.clear();
   const EagerScope eager;

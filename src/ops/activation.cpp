@@ -11,8 +11,10 @@ namespace {
 Tensor activate(const Op& op, std::initializer_list<Operand> operands) {
   const Tensors inputs = promoted_to_inexact(op.name, operands);
   check_type(is_floating(inputs[0].dtype()), op.name, "x must be real, not ", inputs[0].dtype());
-  return cast(apply(op, inputs), inputs[0].dtype());
+  return apply(op, inputs);
 }
+
+Tensor normal_distribution(const Tensor& x) { return 0.5 * erf(x * (1 / std::numbers::sqrt2)) + 0.5; }
 
 // log(1 + exp(x)) without overflow.
 Tensor log1p_exp(const Tensor& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
@@ -55,7 +57,12 @@ Tensor elu(const Tensor& x, double alpha) { return activate(kElu, {x, alpha}); }
 const Op kGelu{
     .name = "gelu",
     .traits = kElementwise,
-    .body = [](const Call& c) -> Tensors { return {0.5 * c.input() * (1 + erf(c.input() * (1 / std::numbers::sqrt2)))}; },
+    .body = [](const Call& c) -> Tensors { return {c.input() * normal_distribution(c.input())}; },
+    .vjp = [](const Backward& b) -> Grads {
+      const Tensor x = b.input();
+      const Tensor density = exp(-0.5 * square(x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+      return {b.grad() * (x * density + normal_distribution(x))};
+    },
 };
 const Op kGeluTanh{
     .name = "gelu_tanh",

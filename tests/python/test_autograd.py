@@ -138,6 +138,12 @@ def test_a_cleared_gradient_is_zeros_or_none():
     assert x.grad is None and unused.grad is None
 
 
+def test_overlapping_slices_add_their_gradients():
+    x = variable(np.zeros((3, 2)))
+    sum((i + 1) * part.sum() for i, part in enumerate([x[0], x[:2], x.T[1], x[::-2, 0]])).backward()
+    assert x.grad.tolist() == [[7, 6], [2, 5], [4, 3]]
+
+
 def test_retain_grads():
     x = variable([2])
     kept, dropped = x * 2, x * 3

@@ -186,6 +186,8 @@ class Evaluator {
     const TileProgram::Output& output = program_.outputs[static_cast<size_t>(index - program_.input_count)];
     if (stream.reduce == nullptr) {
       const auto [tile, mask] = slots_[output.stored];
+      if (mask == 0 && is_dense(cursor))
+        return gather_tile(cursor.tile, tile, {1, rows_ * columns_, 0, 0}, stream.item_size);
       if (tile != cursor.tile) scatter_tile(cursor.tile, tile, mask == 0, shape(cursor), stream.item_size);
       return;
     }

@@ -64,18 +64,23 @@ void copy_elements(std::byte* to, Steps out, const std::byte* from, Steps in, in
     if (out.column == 1 && in.column == 1) {
       std::memcpy(target, source, static_cast<size_t>(columns) * kSize);
     } else if (out.column == 1 && in.column == 0) {
-      for (int64_t i = 0; i < columns; ++i) std::memcpy(target + i * kStep, source, kSize);
+      std::byte block[kBlock * kSize];
+      for (int64_t i = 0; i < kBlock; ++i) std::memcpy(block + i * kStep, source, kSize);
+      int64_t i = 0;
+      for (; i + kBlock <= columns; i += kBlock) std::memcpy(target + i * kStep, block, sizeof block);
+      for (; i < columns; ++i) std::memcpy(target + i * kStep, block, kSize);
     } else {
-      for (int64_t i = 0; i < columns; ++i) std::memcpy(target + i * out.column * kStep, source + i * in.column * kStep, kSize);
+      for (int64_t i = 0; i < columns; ++i)
+        std::memcpy(target + i * out.column * kStep, source + i * in.column * kStep, kSize);
     }
   }
 }
 
 void copy_tile(void* to, Steps out, const void* from, Steps in, const TileShape& shape, int item_size) {
-  constexpr decltype(&copy_elements<1>) kBySize[] = {copy_elements<1>, copy_elements<2>, copy_elements<4>, copy_elements<8>,
-                                                     copy_elements<16>};
-  kBySize[__builtin_ctz(static_cast<unsigned>(item_size))](static_cast<std::byte*>(to), out, static_cast<const std::byte*>(from),
-                                                           in, shape.rows, shape.columns);
+  constexpr decltype(&copy_elements<1>) kBySize[] = {copy_elements<1>, copy_elements<2>, copy_elements<4>,
+                                                     copy_elements<8>, copy_elements<16>};
+  kBySize[__builtin_ctz(static_cast<unsigned>(item_size))](
+      static_cast<std::byte*>(to), out, static_cast<const std::byte*>(from), in, shape.rows, shape.columns);
 }
 
 }  // namespace
@@ -92,7 +97,8 @@ Loop conversion_loop(DType from, DType to) {
   return with_lane_type(from_lane ? from : to, [&]<class Lane>() {
     return with_element_type(from_lane ? to : from, [&]<class Other>() -> Loop {
       constexpr bool kIsLane = !kIsNarrowFloat<Other> && sizeof(Other) >= 4 && !std::is_same_v<Other, uint32_t>;
-      using NarrowLane = std::conditional_t<kIsNarrowFloat<Other>, float, std::conditional_t<sizeof(Other) == 4, int64_t, int32_t>>;
+      using NarrowLane =
+          std::conditional_t<kIsNarrowFloat<Other>, float, std::conditional_t<sizeof(Other) == 4, int64_t, int32_t>>;
       if constexpr (kIsLane || std::is_same_v<Other, bool>) {
         return map_blocks<Convert<Other>, Other, Lane>;
       } else if constexpr (std::is_same_v<Lane, NarrowLane>) {
@@ -120,7 +126,8 @@ void gather_tile(void* tile, const void* source, const TileShape& shape, int ite
 }
 
 void scatter_tile(void* target, const void* tile, bool repeats, const TileShape& shape, int item_size) {
-  copy_tile(target, {shape.row_stride, shape.column_stride}, tile, repeats ? Steps{0, 0} : Steps{shape.columns, 1}, shape, item_size);
+  copy_tile(target, {shape.row_stride, shape.column_stride}, tile, repeats ? Steps{0, 0} : Steps{shape.columns, 1},
+            shape, item_size);
 }
 
 }  // namespace sampan::cpu
