@@ -28,17 +28,17 @@ Tensor apply_along(const Op& op, const Tensor& x, int64_t axis) {
 // Where each sample's class is, and whether the sample counts.
 struct Targets {
   explicit Targets(const Call& call) {
-    const auto& [classes, ignore_index] = call.attrs<ClassLabels>();
+    const auto& [classes, ignore_index, op] = call.attrs<ClassLabels>();
     const Tensor labels = unsqueeze(call.input(1), {-1});
     counted = not_equal(labels, ignore_index);
-    chosen = equal(class_indices(labels, classes, ignore_index), iota(classes)) & counted;
+    chosen = equal(class_indices(labels, classes, ignore_index, op), iota(classes)) & counted;
   }
 
   Tensor counted;
   Tensor chosen;
 };
 
-Tensor int64_labels(const char* op, const Tensor& labels) {
+Tensor int64_labels(std::string_view op, const Tensor& labels) {
   check_type(is_integer(labels.dtype()), op, "the labels are ", labels.dtype(), ", but must be integers");
   return cast(labels, DType::kInt64);
 }
@@ -133,8 +133,8 @@ const Op kSoftmaxCrossEntropyGrad{
 Tensor softmax(const Tensor& x, int64_t axis) { return apply_along(kSoftmax, x, axis); }
 Tensor log_softmax(const Tensor& x, int64_t axis) { return apply_along(kLogSoftmax, x, axis); }
 
-Tensor class_indices(const Tensor& labels, Size classes, int64_t ignore_index) {
-  return apply(kClassIndices, {int64_labels("class_indices", labels)}, ClassLabels{classes, ignore_index});
+Tensor class_indices(const Tensor& labels, Size classes, int64_t ignore_index, const std::string& op) {
+  return apply(kClassIndices, {int64_labels(op, labels)}, ClassLabels{classes, ignore_index, op});
 }
 
 Tensor softmax_cross_entropy(const Tensor& logits, const Tensor& labels, int64_t ignore_index) {

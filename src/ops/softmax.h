@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "graph/op.h"
 #include "sampan/ops/softmax.h"
 
@@ -15,6 +17,7 @@ extern const Op kSoftmax, kLogSoftmax, kSoftmaxGrad, kLogSoftmaxGrad;
 struct ClassLabels {
   Size classes;
   int64_t ignore_index = kDefaultIgnoreIndex;
+  std::string op = "cross_entropy";  // For errors.
   void map_sizes(SizeMap map) { map(classes); }
 };
 // A primitive, on int64 labels.

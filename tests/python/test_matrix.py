@@ -182,7 +182,7 @@ def ones(*shape):
         (lambda: F.cross_entropy(ones(2, 3), paddle.to_tensor([0])), ValueError, r"cross_entropy: .*must be \[2\]"),
         (lambda: F.cross_entropy(ones(2, 3), ones(2, 2), soft_label=True), ValueError, "soft labels"),
         (lambda: F.nll_loss(ones(1, 3), paddle.to_tensor([0]), ones(2)), ValueError, "nll_loss: weight"),
-        (lambda: F.nll_loss(ones(1, 3), paddle.to_tensor([7])), IndexError, "the label 7"),
+        (lambda: F.nll_loss(ones(1, 3), paddle.to_tensor([7])), IndexError, "nll_loss: the label 7"),
         (lambda: F.scaled_dot_product_attention(ones(1, 2, 3, 4), *[ones(1, 2, 2, 4)] * 2), ValueError, "multiple"),
         (lambda: F.scaled_dot_product_attention(*[ones(1, 2, 3, 4)] * 3, ones(3, 2)), ValueError, "the mask is"),
     ],

@@ -38,8 +38,8 @@ Tensor checked_labels(const Call& call, int input) {
   const int64_t ignore_index = call.attrs<ClassLabels>().ignore_index;
   Tensor labels = row_major(call.input(input));
   for (const int64_t label : std::span(data_of<int64_t>(labels), static_cast<size_t>(labels.numel()))) {
-    check_index(label == ignore_index || (label >= 0 && label < classes), "cross_entropy", "the label ", label,
-                " is neither one of the ", classes, " classes nor ignore_index (", ignore_index, ")");
+    check_index(label == ignore_index || (label >= 0 && label < classes), call.attrs<ClassLabels>().op, "the label ",
+                label, " is neither one of the ", classes, " classes nor ignore_index (", ignore_index, ")");
   }
   return labels;
 }

@@ -43,9 +43,9 @@ def _class_labels(op: str, input: Tensor, label: Tensor, axis: int) -> Tensor:
     return labels.astype("int64")
 
 
-def _picked(scores: Tensor, labels: Tensor, ignore_index: int, ignored: float) -> Tensor:
+def _picked(op: str, scores: Tensor, labels: Tensor, ignore_index: int, ignored: float) -> Tensor:
     """The score of each sample's class, or `ignored`."""
-    indices = _C.class_indices(labels, scores.shape[-1], ignore_index)
+    indices = _C.class_indices(labels, scores.shape[-1], ignore_index, op)
     return _C.where(labels != ignore_index, scores.take_along_axis(indices.unsqueeze(-1), -1).squeeze(-1), ignored)
 
 
@@ -53,8 +53,7 @@ def _label_weights(weight: Tensor | None, labels: Tensor, ignore_index: int, los
     counted = labels != ignore_index
     if weight is None:
         return counted.astype(losses.dtype)
-    indices = _C.class_indices(labels, weight.shape[0], ignore_index)
-    return _C.where(counted, weight.astype(losses.dtype)[indices], 0)
+    return _C.where(counted, weight.astype(losses.dtype)[_C.where(counted, labels, 0)], 0)
 
 
 def _reduced(losses: Tensor, weights: Tensor | None, reduction: str) -> Tensor:
@@ -93,7 +92,7 @@ def _hard_losses(
     if use_softmax:
         losses = _C.softmax_cross_entropy(scores, labels, ignore_index)
     else:
-        losses = -_picked(scores, labels, ignore_index, 1).log()
+        losses = -_picked("cross_entropy", scores, labels, ignore_index, 1).log()
     weights = _label_weights(weight, labels, ignore_index, losses) if weight is not None or ignore_index >= 0 else None
     if smoothing:
         counted = labels != ignore_index
@@ -168,5 +167,5 @@ def nll_loss(
     """Minus the log-probability of each sample's class, with classes along axis 1. The mean skips ignored samples."""
     scores = _classes_last("nll_loss", input, 1, weight, reduction)
     labels = _class_labels("nll_loss", input, label, 1)
-    losses = -_picked(scores, labels, ignore_index, 0)
+    losses = -_picked("nll_loss", scores, labels, ignore_index, 0)
     return _reduced(losses, _label_weights(weight, labels, ignore_index, losses), reduction)

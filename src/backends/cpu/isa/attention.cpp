@@ -47,7 +47,7 @@ struct Band {
 };
 
 void compute_weights(const Attention& p, const Band& band, float* weights) {
-  gemm_serial({band.rows, band.keys, p.key_width, band.query, band.key.transposed(), weights, band.stride});
+  gemm({band.rows, band.keys, p.key_width, band.query, band.key.transposed(), weights, band.stride});
   const bool masked = p.mask.first.data != nullptr;
   for (int64_t row = 0; row < band.rows; ++row) {
     float* scores = weights + row * band.stride;
@@ -80,8 +80,8 @@ void attention(const Attention& p, float* output) {
     for (int64_t index = task % parts; index < bands; index += parts) {
       const Band band(p, task / parts / p.heads, task / parts % p.heads, index * height);
       compute_weights(p, band, weights.as<float>());
-      gemm_serial({band.rows, p.value_width, band.keys, MatrixView{weights.as<float>(), band.stride}, band.value,
-                   output + band.result_offset(p, p.value_width), p.heads * p.value_width});
+      gemm({band.rows, p.value_width, band.keys, MatrixView{weights.as<float>(), band.stride}, band.value,
+            output + band.result_offset(p, p.value_width), p.heads * p.value_width});
     }
   });
 }
@@ -92,6 +92,7 @@ void attention_grad(const Attention& p, const HeadMatrices& output_grad, float* 
   const int64_t group = p.heads / p.key_heads;
   const int64_t key_stride = p.key_heads * p.key_width;
   const int64_t value_stride = p.key_heads * p.value_width;
+  // A lone task leaves the threads to its products.
   parallel_tasks(p.batch * p.key_heads, [&](int64_t task) {
     const int64_t item = task / p.key_heads;
     const int64_t key_head = task % p.key_heads;
@@ -108,17 +109,17 @@ void attention_grad(const Attention& p, const HeadMatrices& output_grad, float* 
         const Band band(p, item, head, first);
         const MatrixView grad = output_grad.at(item, head).from(first, 0);
         compute_weights(p, band, weights);
-        gemm_serial({band.rows, band.keys, p.value_width, grad, band.value.transposed(), scores_grad, band.stride});
+        gemm({band.rows, band.keys, p.value_width, grad, band.value.transposed(), scores_grad, band.stride});
         for (int64_t at = 0; at < band.rows * band.stride; at += band.stride) {
           softmax_row_grad(band.keys, p.scale, weights + at, scores_grad + at, scores_grad + at);
         }
         const MatrixView by_query{scores_grad, band.stride};
-        gemm_serial({band.rows, p.key_width, band.keys, by_query, band.key,
-                     query_grad + band.result_offset(p, p.key_width), p.heads * p.key_width});
-        gemm_serial({band.keys, p.key_width, band.rows, by_query.transposed(), band.query, key_sums, key_stride,
-                     nullptr, true});
-        gemm_serial({band.keys, p.value_width, band.rows, MatrixView{weights, band.stride}.transposed(), grad,
-                     value_sums, value_stride, nullptr, true});
+        gemm({band.rows, p.key_width, band.keys, by_query, band.key, query_grad + band.result_offset(p, p.key_width),
+              p.heads * p.key_width});
+        gemm({band.keys, p.key_width, band.rows, by_query.transposed(), band.query, key_sums, key_stride, nullptr,
+              true});
+        gemm({band.keys, p.value_width, band.rows, MatrixView{weights, band.stride}.transposed(), grad, value_sums,
+              value_stride, nullptr, true});
       }
     }
   });
