@@ -16,7 +16,7 @@ using formats::Model;
 // From os.fsencode, as a path need not be UTF-8.
 std::string path_of(const nb::bytes& path) {
   std::string bytes(path.c_str(), path.size());
-  check(bytes.find('\0') == std::string::npos, bytes.c_str(), "the path goes on after a null byte");
+  check(bytes.find('\0') == std::string::npos, path.c_str(), "the path goes on after a null byte");
   return bytes;
 }
 
