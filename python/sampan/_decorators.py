@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from sampan import _C
+from sampan._errors import MISTAKES, Function, explain
 from sampan._shapes import surely_match
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _SIZE_TYPES = (int, np.integer, _C.Tensor, _C.SymbolicSize)
 
 
@@ -29,18 +29,21 @@ def keywords(*, out: bool = False, **aliases: str | tuple[str, ...]) -> Callable
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if not kwargs:
-                return function(*args)
-            if special.isdisjoint(kwargs):
-                return function(*args, **kwargs)
-            for alias in real_names.keys() & kwargs.keys():
-                name = real_names[alias]
-                if name in kwargs:
-                    raise ValueError(f"{wrapper.__name__}: got both '{name}' and its alias '{alias}'")
-                kwargs[name] = kwargs.pop(alias)
-            destination = kwargs.pop("out", None) if out else None
-            result = function(*args, **kwargs)
-            return store(destination, result)
+            try:
+                if not kwargs:
+                    return function(*args)
+                if special.isdisjoint(kwargs):
+                    return function(*args, **kwargs)
+                for alias in real_names.keys() & kwargs.keys():
+                    name = real_names[alias]
+                    if name in kwargs:
+                        raise ValueError(f"got both '{name}' and its alias '{alias}'")
+                    kwargs[name] = kwargs.pop(alias)
+                destination = kwargs.pop("out", None) if out else None
+                return store(destination, function(*args, **kwargs))
+            except MISTAKES as error:
+                explain(error, function, args, kwargs)
+                raise
 
         if out:
             signature = inspect.signature(function)
@@ -86,11 +89,15 @@ def in_place(function: Function, *, rebinds: bool = False) -> Function:
                 raise TypeError(f"{twin.__name__}: missing the argument '{first}'")
             args = (kwargs.pop(name),)
         x, others = args[0], args[1:]
-        if rebinds:
-            _C.rebind(x, function(*args, **kwargs))
-        else:
-            source = _C.begin_in_place(x, (*others, *kwargs.values()) if kwargs else others)
-            _C.finish_in_place(x, function(source, *others, **kwargs))
+        try:
+            if rebinds:
+                _C.rebind(x, function(*args, **kwargs))
+            else:
+                source = _C.begin_in_place(x, (*others, *kwargs.values()) if kwargs else others)
+                _C.finish_in_place(x, function(source, *others, **kwargs))
+        except MISTAKES as error:
+            explain(error, twin, args, kwargs)
+            raise
         return x
 
     twin.__name__ = twin.__qualname__ = f"{function.__name__}_"

@@ -43,6 +43,8 @@ class Generator:
 
 def seed(seed: int) -> Generator:
     """Restart the generator, so that the same calls give the same numbers, on any number of threads."""
+    if seed is None:
+        raise TypeError("seed: expected an integer, got None")
     return Generator().manual_seed(int(seed))
 
 

@@ -20,6 +20,7 @@ from sampan.tensor.rearrange import *
 from sampan.tensor.reduction import *
 from sampan.tensor.scan import *
 from sampan.tensor.search import *
+from sampan.tensor.shift import *
 from sampan.tensor.stat import *
 from sampan.tensor.to_string import *
 from sampan.tensor.twins import *

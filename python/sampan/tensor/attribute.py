@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan._typing import Tensor
 from sampan.framework import dtypes
 
@@ -27,11 +28,13 @@ def _dtype_of(op: str, x: Tensor) -> dtypes.DataType:
     return x.dtype
 
 
+@explained
 def shape(input: Tensor) -> Tensor:
     """The sizes, as an int64 tensor."""
     return _C.from_sizes(input.shape)
 
 
+@explained
 def rank(input: Tensor) -> Tensor:
     """The number of axes, as an int32 tensor."""
     return _C.full([], input.ndim, dtypes.int32)
@@ -43,6 +46,7 @@ def numel(x: Tensor, name: str | None = None) -> Tensor:
     return _C.reshape(_C.from_sizes([x.shape.numel()]), [])
 
 
+@explained
 def is_empty(x: Tensor, name: str | None = None) -> Tensor:
     """Whether x has no elements, as a bool tensor."""
     return numel(x) == 0
@@ -66,6 +70,7 @@ def is_complex(x: Tensor) -> bool:
     return _dtype_of("is_complex", x) in dtypes.COMPLEX
 
 
+@explained
 def is_integer(x: Tensor) -> bool:
     """Whether x holds integers, which booleans are not."""
     return _dtype_of("is_integer", x) in dtypes.INTEGERS

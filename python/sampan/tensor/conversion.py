@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan import _C
+from sampan._errors import explained
 from sampan._typing import DTypeLike, PlaceLike, Tensor, TensorLike
 from sampan.framework import dtypes
 from sampan.framework.dtypes import DataType, to_dtype
@@ -91,6 +92,7 @@ def to_tensor(
     return placed(_convert(data, None if dtype is None else to_dtype(dtype)), place, not stop_gradient)
 
 
+@explained
 def as_tensor(
     data: TensorLike,
     dtype: DTypeLike | None = None,
@@ -102,6 +104,7 @@ def as_tensor(
     return placed(to_tensor(data, dtype), device, requires_grad, pin_memory)
 
 
+@explained
 def from_numpy(ndarray: np.ndarray) -> Tensor:
     """A tensor with a copy of the array."""
     if not isinstance(ndarray, np.ndarray):
@@ -114,6 +117,7 @@ def values_of(x: Tensor) -> np.ndarray:
     return _C.to_numpy(_C.cast(_C.detach(x), dtypes.float32) if x.dtype in dtypes.NUMPY_CARRIERS else x)
 
 
+@explained
 def tolist(x: Tensor) -> Any:
     """x as nested lists of Python numbers."""
     return values_of(x).tolist()

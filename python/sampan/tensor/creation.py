@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan import _C
 from sampan._decorators import keywords, loose_sizes
+from sampan._errors import explained
 from sampan._shapes import surely_match
 from sampan._typing import DTypeLike, Number, PlaceLike, ShapeLike, SizeLike, Tensor, TensorLike
 from sampan.framework import dtypes
@@ -246,6 +247,7 @@ def linspace(
     return placed(_C.cast(result, dtype_or_default(dtype)), device, requires_grad)
 
 
+@explained
 def logspace(
     start: float | Tensor,
     stop: float | Tensor,
@@ -258,6 +260,7 @@ def logspace(
     return _C.cast(_C.pow(_bound(base), linspace(start, stop, num, dtypes.float64)), dtype_or_default(dtype))
 
 
+@explained
 def meshgrid(*args: Any, indexing: str | None = None, name: str | None = None) -> list[Tensor]:
     """For each of n vectors, its values repeated over an n-dimensional grid. "xy" swaps the first two axes."""
     vectors = list(args[0] if len(args) == 1 and isinstance(args[0], (list, tuple)) else args)
@@ -281,6 +284,7 @@ def clone(x: Tensor, name: str | None = None) -> Tensor:
     return _C.clone(x)
 
 
+@explained
 def assign(x: TensorLike, output: Tensor | None = None) -> Tensor:
     """A copy of x, left in `output` if that is given. Python's numbers are read as NumPy reads them."""
     if isinstance(x, Tensor):

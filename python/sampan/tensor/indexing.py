@@ -8,6 +8,7 @@ from typing import Any
 
 from sampan import _C
 from sampan._decorators import in_place, keywords, store
+from sampan._errors import explained
 from sampan._typing import Number, ShapeLike, Tensor, TensorLike
 from sampan.framework import dtypes
 from sampan.tensor.attribute import checked_axis
@@ -127,6 +128,7 @@ def _neutral(combine: int, dtype: dtypes.DataType) -> Number:
     return dtypes.iinfo(dtype).min if lowest else dtypes.iinfo(dtype).max
 
 
+@explained
 def put_along_axis(
     arr: Tensor,
     indices: Tensor,
@@ -189,11 +191,13 @@ def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:
     return _C.gather_nd(x, index)
 
 
+@explained
 def index_sample(x: Tensor, index: Tensor) -> Tensor:
     """From each row of x, the elements that the same row of `index` names."""
     return _C.take_along_axis(x, index, 1)
 
 
+@explained
 def take(x: Tensor, index: Tensor, mode: str = "raise", name: str | None = None) -> Tensor:
     """Elements of the flattened x. An index out of range raises, wraps or is clipped, as `mode` says."""
     flat = _C.flatten(x, 0, -1)
@@ -236,6 +240,7 @@ def scatter(
     return store(out, _C.scatter(x, index, updates, 0, _ASSIGN if overwrite else _ADD))
 
 
+@explained
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`put_along_axis` that adds and does not broadcast."""
     return put_along_axis(input, index, src, dim, "add", broadcast=False)
@@ -246,6 +251,7 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None =
     return _C.scatter_nd_add(x, index, updates)
 
 
+@explained
 def scatter_nd(index: Tensor, updates: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     """`scatter_nd_add` on zeros."""
     return _C.scatter_nd_add(_C.full(shape, 0, updates.dtype), index, updates)
@@ -262,11 +268,13 @@ def index_add(x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: Number 
     return _C.index_add(x, _positions("index_add", index), value if alpha == 1 else value * alpha, axis, _ADD)
 
 
+@explained
 def index_fill(x: Tensor, index: Tensor, axis: int, value: Number | Tensor, name: str | None = None) -> Tensor:
     """x with the slices that `index` names set to `value`."""
     return _C.index_fill(x, index, _as_values(value, x), axis, _ASSIGN)
 
 
+@explained
 def index_put_(
     x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False, name: str | None = None
 ) -> Tensor:
@@ -275,6 +283,7 @@ def index_put_(
     return x
 
 
+@explained
 def index_put(
     x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False, name: str | None = None
 ) -> Tensor:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from sampan import _C
 from sampan._decorators import keywords, loose_sizes
+from sampan._errors import explained
 from sampan._typing import Axes, ShapeLike, SizeLike, Tensor
 from sampan.tensor.attribute import checked_axis
 from sampan.tensor.manipulation import broadcast_shape
@@ -50,11 +51,13 @@ def _at_least(x: Tensor, rank: int) -> Tensor:
     return _C.reshape(x, [1] * (rank - x.ndim) + x.shape)
 
 
+@explained
 def hstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors side by side: along axis 1, or end to end if they are vectors."""
     return _C.concat([_at_least(part, 1) for part in x], 1 if len(x) and x[0].ndim > 1 else 0)
 
 
+@explained
 def vstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The tensors one above another. A vector counts as a row."""
     return _C.concat([_at_least(part, 2) for part in x], 0)
@@ -73,6 +76,7 @@ def _equal_parts(op: str, x: Tensor, count: int, axis: int | Tensor) -> list[Ten
     return _C.split(x, [size // count] * (count - 1) + [-1], axis)
 
 
+@explained
 def split(
     x: Tensor, num_or_sections: int | Sequence[SizeLike], axis: int | Tensor = 0, name: str | None = None
 ) -> list[Tensor]:
@@ -110,6 +114,7 @@ def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
     return [_C.select(input, axis, index) for index in range(_size_of("unbind", input, axis))]
 
 
+@explained
 def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
     """A copy for each index of an axis, without that axis. `num` states the size where capture does not know it."""
     size = _size_of("unstack", x, axis)
@@ -132,6 +137,7 @@ def expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return _C.expand(x, y.shape)
 
 
+@explained
 def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[Tensor]:
     """Copies of the tensors, all broadcast to one shape."""
     shape = functools.reduce(broadcast_shape, (list(part.shape) for part in input), list[int]())

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 
 from sampan import _C
 from sampan._decorators import in_place, keywords, store
+from sampan._errors import explained
 from sampan._shapes import may_match
+from sampan.framework import dtypes
 
 if TYPE_CHECKING:
     from sampan._typing import DTypeLike, Tensor
@@ -32,6 +34,8 @@ __all__ = [
     "t_",
 ]
 
+_SQUARINGS = 30
+
 # Importing the package would load the library at once, with threads of its own.
 if (_blas := importlib.util.find_spec("scipy_openblas32")) and _blas.origin:
     _C.set_blas_path(os.path.join(os.path.dirname(_blas.origin), "lib", "libscipy_openblas.so"))
@@ -52,6 +56,7 @@ def matmul(
     return _C.matmul(x, y, transpose_x, transpose_y)
 
 
+@explained
 def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
     """`matmul` without transposing."""
     return _C.matmul(input, mat2, False, False)
@@ -66,6 +71,7 @@ def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return _C.matmul(x, y, False, False)
 
 
+@explained
 def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     """The product of a matrix and a vector."""
     _check_ranks("mv", x, vec, 2, 1)
@@ -90,6 +96,7 @@ def outer(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return x.flatten().unsqueeze(1) * y.flatten()
 
 
+@explained
 def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Dot products along the last axes. The result has the other axes of `x`, then those of `y`."""
     if x.ndim == 0 or y.ndim == 0:
@@ -108,6 +115,7 @@ def _add_product(input: Tensor, x: Tensor, y: Tensor, beta: float, alpha: float)
     return product + (input if beta == 1 else input * beta)
 
 
+@explained
 def addmm(
     input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
 ) -> Tensor:
@@ -116,6 +124,7 @@ def addmm(
     return _add_product(input, x, y, beta, alpha)
 
 
+@explained
 def baddbmm(
     input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
 ) -> Tensor:
@@ -124,6 +133,7 @@ def baddbmm(
     return _add_product(input, x, y, beta, alpha)
 
 
+@explained
 def t(input: Tensor, name: str | None = None) -> Tensor:
     """The transpose of a matrix. Vectors and scalars stay as they are."""
     if input.ndim > 2:
@@ -149,15 +159,39 @@ def vector_norm(
     return _C.vector_norm(x if dtype is None else x.astype(dtype), p, axis, keepdim)
 
 
+def _spectral_norm(x: Tensor, axis: Sequence[int], keepdim: bool) -> Tensor:
+    """Squaring the Gram matrix k times leaves its leading eigenvectors, and the norm within about 2 ** -k."""
+
+    def unit(matrices: Tensor) -> Tensor:
+        size = _C.vector_norm(matrices, 2, [-2, -1], True)
+        return matrices / _C.where(size > 0, size, 1)
+
+    frobenius = _C.vector_norm(x, 2, axis, keepdim)
+    matrices = x.moveaxis(list(axis), [-2, -1]).astype(_C.promote_types(x.dtype, dtypes.float64))
+    rows, columns = matrices.shape[-2:]
+    if isinstance(rows, int) and isinstance(columns, int) and rows < columns:
+        matrices = matrices.mT
+    leading = unit(matrices)
+    leading = leading.conj().mT @ leading
+    for _ in range(_SQUARINGS):
+        leading = unit(leading @ leading)
+    return _C.vector_norm(matrices @ leading, 2, [-2, -1], False).reshape(frobenius.shape).astype(frobenius.dtype)
+
+
 def matrix_norm(
     x: Tensor, p: float | str = "fro", axis: Sequence[int] = (-2, -1), keepdim: bool = False, name: str | None = None
 ) -> Tensor:
-    """The Frobenius norm, or the largest (`p` > 0) or smallest sum of magnitudes in a column (1) or a row (inf)."""
+    """The norm of each matrix: Frobenius's, or the largest singular value (`p` = 2).
+
+    Other values of `p` give the largest (`p` > 0) or smallest sum of magnitudes in a column (1) or a row (inf).
+    """
     if not isinstance(axis, Sequence) or len(axis) != 2:
         raise ValueError(f"matrix_norm: axis is {axis}; it must name two axes")
     if p == "fro":
         return _C.vector_norm(x, 2, axis, keepdim)
-    if p in (2, -2, "nuc"):
+    if p == 2:
+        return _spectral_norm(x, axis, keepdim)
+    if p in (-2, "nuc"):
         raise NotImplementedError(f"matrix_norm: p={p!r} needs singular values, which sampan lacks; 'fro' does not")
     if isinstance(p, str) or abs(p) not in (1, math.inf):
         raise ValueError(f"matrix_norm: p is {p!r}; it must be 'fro', 'nuc', or plus or minus 1, 2 or inf")
@@ -189,6 +223,7 @@ def norm(
     return result if out is None else store(out, result)
 
 
+@explained
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     """The p-norm of `x - y`."""
     return _C.vector_norm(x - y, p, None, False)

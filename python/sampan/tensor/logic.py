@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sampan import _C
 from sampan._decorators import binary, keywords, store, unary
+from sampan._errors import explained
 from sampan._shapes import may_match, surely_match
 from sampan._typing import Tensor, TensorLike
 from sampan.framework import dtypes
@@ -162,6 +163,7 @@ def allclose(
     return _C.all(isclose(x, y, rtol, atol, equal_nan), None, False)
 
 
+@explained
 def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Whether the two have one shape and equal elements, as a bool tensor."""
     if not may_match(x.shape, y.shape):

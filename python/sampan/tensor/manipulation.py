@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan import _C
 from sampan._decorators import keywords, loose_sizes
+from sampan._errors import explained
 from sampan._shapes import surely_match
 from sampan._typing import Axes, DTypeLike, ShapeLike, SizeLike, Tensor
 from sampan.framework import dtypes
@@ -38,6 +39,7 @@ __all__ = [
 ]
 
 
+@explained
 def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
     """A copy of x in that dtype. `Tensor.astype` makes no copy when x has it already."""
     result = _C.cast(x, dtype)
@@ -60,6 +62,7 @@ def view(x: Tensor, shape_or_dtype: ShapeLike | DTypeLike, name: str | None = No
     return _C.reshape(x, shape_or_dtype, True)
 
 
+@explained
 def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
     """x under the shape of `other`."""
     return _C.reshape(x, other.shape)
@@ -71,6 +74,7 @@ def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | Non
     return _C.flatten(x, start_axis, stop_axis)
 
 
+@explained
 def ravel(input: Tensor) -> Tensor:
     """All the elements along one axis."""
     return _C.flatten(input, 0, -1)
@@ -104,6 +108,7 @@ def transpose(x: Tensor, perm: Sequence[int] | int, name: str | int | None = Non
 
 
 @loose_sizes(1)
+@explained
 def permute(input: Tensor, dims: Sequence[int]) -> Tensor:
     """`input` with its axes in the order `dims`."""
     return _C.transpose(input, dims)
@@ -138,11 +143,13 @@ def _sliced(op: str, x: Tensor, axes: Sequence[int], *bounds: ShapeLike) -> Tens
     return x
 
 
+@explained
 def slice(input: Tensor, axes: Sequence[int], starts: ShapeLike, ends: ShapeLike) -> Tensor:
     """`start:end` of each of the axes, as Python slices a list."""
     return _sliced("slice", input, axes, starts, ends, [1] * len(axes))
 
 
+@explained
 def strided_slice(
     x: Tensor, axes: Sequence[int], starts: ShapeLike, ends: ShapeLike, strides: ShapeLike, name: str | None = None
 ) -> Tensor:
@@ -150,6 +157,7 @@ def strided_slice(
     return _sliced("strided_slice", x, axes, starts, ends, strides)
 
 
+@explained
 def narrow(input: Tensor, dim: int, start: SizeLike, length: int) -> Tensor:
     """`length` indices of an axis, from `start` on."""
     size = input.shape[checked_axis("narrow", dim, input.ndim)]
@@ -161,6 +169,7 @@ def narrow(input: Tensor, dim: int, start: SizeLike, length: int) -> Tensor:
     return _C.slice(input, dim, first, first + length, 1)
 
 
+@explained
 def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]:
     """The shape of the result of an operation on tensors of these two shapes. A -1 stands for an unknown size."""
     rank = max(len(x_shape), len(y_shape))
@@ -177,6 +186,7 @@ def _broadcast_size(a: Any, b: Any) -> Any:
     return max(a, b, key=lambda size: 1 if isinstance(size, _C.SymbolicSize) else {1: 0, -1: 1}.get(size, 2))
 
 
+@explained
 def as_real(x: Tensor, name: str | None = None) -> Tensor:
     """A copy of complex numbers as pairs along a new last axis."""
     if x.dtype not in dtypes.COMPLEX:
@@ -184,6 +194,7 @@ def as_real(x: Tensor, name: str | None = None) -> Tensor:
     return _C.stack([_C.real(x), _C.imag(x)], -1)
 
 
+@explained
 def as_complex(x: Tensor, name: str | None = None) -> Tensor:
     """A copy of the pairs along the last axis as complex numbers."""
     if x.shape[-1:] != [2]:

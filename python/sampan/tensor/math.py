@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from sampan import _C
 from sampan._decorators import binary, keywords, unary
+from sampan._errors import explained
 from sampan._typing import Number, Tensor, TensorLike
 from sampan.framework import dtypes
 
@@ -148,6 +149,7 @@ def _open_bounds(integer_dtype: dtypes.DataType | None) -> tuple[float, float]:
 _ACTIVATIONS = {"relu": _C.relu, "sigmoid": _C.sigmoid, "tanh": _C.tanh}
 
 
+@explained
 def scale(
     x: Tensor,
     scale: float | Tensor = 1.0,
@@ -164,6 +166,7 @@ def scale(
     return result if act is None else _ACTIVATIONS[act](result)
 
 
+@explained
 def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
     """Add `value` to x in place."""
     _C.assign(x, _C.scale(x, 1, value))
@@ -176,6 +179,7 @@ def lerp(x: Tensor, y: Tensor, weight: float | Tensor, name: str | None = None) 
     return x + _C.subtract(y, x) * weight
 
 
+@explained
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     """The sum of several tensors."""
     terms = [inputs] if isinstance(inputs, Tensor) else list(inputs)

@@ -18,7 +18,7 @@ from sampan._decorators import loose_sizes
 from sampan._typing import DTypeLike, Number, PlaceLike, ShapeLike, Tensor, TensorLike
 from sampan.device import Device
 from sampan.framework import dtypes, places
-from sampan.tensor import creation, joining
+from sampan.tensor import creation, joining, shift
 from sampan.tensor.attribute import checked_axis
 from sampan.tensor.conversion import placed, to_tensor
 from sampan.tensor.dense_tensor import DenseTensor
@@ -101,7 +101,10 @@ class _Protocols:
         return array if dtype is None else array.astype(dtype, copy=False)
 
     def __bool__(self: Tensor) -> bool:
-        return bool(_C.item(self))
+        try:
+            return bool(_C.item(self))
+        except ValueError as error:
+            raise ValueError(f"bool: {error}; any() or all() gives one truth value") from None
 
     def __int__(self: Tensor) -> int:
         return int(_C.item(self))
@@ -135,6 +138,18 @@ class _Protocols:
 
     def __rmatmul__(self: Tensor, other: TensorLike) -> Tensor:
         return to_tensor(other, self.dtype).matmul(self)
+
+    def __lshift__(self: Tensor, other: TensorLike) -> Tensor:
+        return shift.bitwise_left_shift(self, other)
+
+    def __rshift__(self: Tensor, other: TensorLike) -> Tensor:
+        return shift.bitwise_right_shift(self, other)
+
+    def __rlshift__(self: Tensor, other: TensorLike) -> Tensor:
+        return to_tensor(other, self.dtype) << self
+
+    def __rrshift__(self: Tensor, other: TensorLike) -> Tensor:
+        return to_tensor(other, self.dtype) >> self
 
     def __reduce__(self: Tensor) -> tuple[Any, ...]:
         return _unpickle, (type(self), _C.to_numpy(self), self.dtype.name, self.stop_gradient), vars(self)

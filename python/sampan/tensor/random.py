@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sampan import _C
 from sampan._decorators import keywords, loose_sizes
+from sampan._errors import explained
 from sampan._typing import DTypeLike, PlaceLike, ShapeLike, SizeLike, Tensor
 from sampan.framework import dtypes
 from sampan.framework.dtypes import dtype_or_default
@@ -133,6 +134,7 @@ def normal(
     return randn_like(like) * std + mean
 
 
+@explained
 def rand_like(
     input: Tensor,
     name: str | None = None,
@@ -159,13 +161,13 @@ def randn_like(
 
 
 def _check_fits(op: str, dtype: dtypes.DataType, low: SizeLike, high: SizeLike) -> None:
-    if dtype in dtypes.INEXACT or not (isinstance(low, int) and isinstance(high, int)):
+    if dtype not in dtypes.INTEGERS or not (isinstance(low, int) and isinstance(high, int)):
         return
-    lowest, highest = (0, 1) if dtype is dtypes.bool_ else (dtypes.iinfo(dtype).min, dtypes.iinfo(dtype).max)
-    if low < lowest or high > highest + 1:
+    if low < dtypes.iinfo(dtype).min or high > dtypes.iinfo(dtype).max + 1:
         raise ValueError(f"{op}: the range [{low}, {high}) does not fit {dtypes.dtype_name(dtype)}")
 
 
+@explained
 def randint(
     low: SizeLike = 0,
     high: SizeLike | None = None,
@@ -181,6 +183,7 @@ def randint(
     return _C.cast(_C.randint(shape, low, high), dtype)
 
 
+@explained
 def randint_like(
     x: Tensor, low: int = 0, high: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
@@ -203,6 +206,7 @@ def randperm(
     return placed(_C.cast(_C.randperm(n), dtype), device, requires_grad, pin_memory)
 
 
+@explained
 def bernoulli(x: Tensor, p: float | Tensor | None = None, name: str | None = None) -> Tensor:
     """Ones with the probabilities in x, or with the probability p, and zeros otherwise, in x's shape and dtype."""
     if p is None:
@@ -233,14 +237,16 @@ def gaussian_(x: Tensor, mean: complex = 0.0, std: float = 1.0, seed: int = 0, n
     return _refilled(x, gaussian(x.shape, mean, std, seed, x.dtype))
 
 
+@explained
 def normal_(x: Tensor, mean: complex = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
     """Fill x with normally distributed numbers."""
     return gaussian_(x, mean, std)
 
 
+@explained
 def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
-    """Fill x with ones with the probability p, and zeros otherwise."""
-    return _refilled(x, bernoulli(x, p))
+    """Fill x with ones with the probability p, and zeros otherwise. A tensor p is clipped to [0, 1]."""
+    return _refilled(x, bernoulli(x, p.clip(0, 1) if isinstance(p, Tensor) else p))
 
 
 @keywords(lam="lambd")

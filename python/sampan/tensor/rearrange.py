@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sampan import _C
 from sampan._decorators import in_place, keywords
+from sampan._errors import explained
 from sampan._typing import Axes, DTypeLike, Number, PlaceLike, ShapeLike, SizeLike, Tensor
 from sampan.framework.dtypes import dtype_or_default
 from sampan.tensor.conversion import placed
@@ -88,6 +89,7 @@ def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str 
     return _C.sum(_C.diagonal(x, offset, axis1, axis2), [-1], False)
 
 
+@explained
 def diag(x: Tensor, offset: int = 0, padding_value: Number = 0, name: str | None = None) -> Tensor:
     """A square matrix with the vector x on a diagonal, or a copy of a diagonal of the matrix x."""
     if x.ndim > 2:
@@ -97,6 +99,7 @@ def diag(x: Tensor, offset: int = 0, padding_value: Number = 0, name: str | None
     return _C.diag_embed(_C.flatten(x, 0, -1), offset, 0, 1, padding_value)
 
 
+@explained
 def diagflat(x: Tensor, offset: int = 0, name: str | None = None) -> Tensor:
     """A square matrix with all the elements of x on a diagonal."""
     return _C.diag_embed(_C.flatten(x, 0, -1), offset, 0, 1, 0)

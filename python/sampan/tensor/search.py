@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan._typing import DTypeLike, Number, SizeLike, Tensor
 from sampan.framework import dtypes
 
@@ -101,6 +102,7 @@ def searchsorted(
     return _C.cast(places, dtypes.int32) if out_int32 else places
 
 
+@explained
 def unique(
     x: Tensor,
     return_index: bool = False,
@@ -128,6 +130,7 @@ def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
     return tuple(_C.contiguous(found[:, axis]) for axis in range(x.ndim)) if as_tuple else found
 
 
+@explained
 def argwhere(input: Tensor) -> Tensor:
     """The coordinates of the elements that are not zero, one row for each."""
     return _C.nonzero(input)
@@ -145,6 +148,7 @@ def where(
     return _C.where(condition, x, y)
 
 
+@explained
 def where_(condition: Tensor, x: Tensor | None = None, y: Tensor | None = None, name: str | None = None) -> Tensor:
     """`where`, with the result left in x."""
     if not isinstance(x, Tensor) or y is None:

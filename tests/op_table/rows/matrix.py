@@ -111,6 +111,7 @@ ROWS = [
     norm("inf", np.inf, 1),
     norm("-inf", -np.inf, 2),
     norm("frobenius", "fro", (1, 2)),
+    norm("spectral", 2, (2, 0), keepdim=True),
     norm("columns", 1, (2, 0)),
     norm("rows", -np.inf, (0, 1), keepdim=True),
     Row(

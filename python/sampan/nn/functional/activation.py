@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sampan import _C
 from sampan._decorators import along_axis, in_place, keywords
+from sampan._errors import explained
 from sampan._typing import Tensor
 from sampan.tensor.attribute import checked_axis
 from sampan.tensor.joining import split
@@ -105,6 +106,7 @@ def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None
     return _C.leaky_relu(x, _C.reshape(weight, weight.shape + [1] * (x.ndim - 1 - axis)))
 
 
+@explained
 def rrelu(
     x: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = True, name: str | None = None
 ) -> Tensor:
@@ -196,6 +198,7 @@ def tanhshrink(x: Tensor, name: str | None = None) -> Tensor:
     return x - _C.tanh(x)
 
 
+@explained
 def thresholded_relu(x: Tensor, threshold: float = 1.0, value: float = 0.0, name: str | None = None) -> Tensor:
     """x where it exceeds the threshold, and `value` elsewhere."""
     return _C.where(x <= threshold, value, x)
@@ -208,12 +211,14 @@ def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     return value * _C.sigmoid(gate)
 
 
+@explained
 def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tensor:
     """silu(x) * y. With no y, the two are the halves of x's last axis."""
     gate, value = split(x, 2, -1) if y is None else (x, y)
     return _C.silu(gate) * value
 
 
+@explained
 def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Tensor:
     """The greatest of each run of `groups` channels."""
     axis, shape = checked_axis("maxout", axis, x.ndim), x.shape

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sampan import _C
+from sampan._errors import explained
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["scaled_dot_product_attention"]
 
 
+@explained
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

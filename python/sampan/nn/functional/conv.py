@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan.nn.functional._layout import FORMATS, spatial_pairs
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ def conv3d(
     return _C.conv3d(x, weight, bias, _options("conv3d", stride, padding, dilation, groups, data_format))
 
 
+@explained
 def conv1d_transpose(
     x: Tensor,
     weight: Tensor,
@@ -105,6 +107,7 @@ def conv1d_transpose(
     return _C.conv1d_transpose(x, weight, bias, options, output_padding, output_size)
 
 
+@explained
 def conv2d_transpose(
     x: Tensor,
     weight: Tensor,
@@ -127,6 +130,7 @@ def conv2d_transpose(
     return _C.conv2d_transpose(x, weight, bias, options, output_padding, output_size)
 
 
+@explained
 def conv3d_transpose(
     x: Tensor,
     weight: Tensor,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan._shapes import may_match
 
 if TYPE_CHECKING:
@@ -140,6 +141,7 @@ def cross_entropy(
     return result.unsqueeze(axis) if reduction == "none" and (label.ndim == input.ndim or label_smoothing) else result
 
 
+@explained
 def softmax_with_cross_entropy(
     logits: Tensor,
     label: Tensor,
@@ -156,6 +158,7 @@ def softmax_with_cross_entropy(
     return (losses, _C.softmax(logits, axis)) if return_softmax else losses
 
 
+@explained
 def nll_loss(
     input: Tensor,
     label: Tensor,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sampan import _C
 from sampan._decorators import in_place, keywords
+from sampan._errors import explained
 from sampan._typing import Axes, Tensor
 
 __all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
@@ -54,6 +55,7 @@ def _batch_and_channel(op: str, x: Tensor, data_format: str, formats: tuple[str,
     return [0, data_format.index("C")]
 
 
+@explained
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of a tensor that is [C, L] or [N, C, L]."""
     if input.ndim not in (2, 3):
@@ -61,6 +63,7 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     return dropout(input, p, list(range(input.ndim - 1)), training, inplace)
 
 
+@explained
 def dropout2d(
     x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCHW", name: str | None = None
 ) -> Tensor:
@@ -68,6 +71,7 @@ def dropout2d(
     return dropout(x, p, _batch_and_channel("dropout2d", x, data_format, ("NCHW", "NHWC")), training)
 
 
+@explained
 def dropout3d(
     x: Tensor, p: float = 0.5, training: bool = True, data_format: str = "NCDHW", name: str | None = None
 ) -> Tensor:

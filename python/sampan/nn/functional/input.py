@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan._typing import DTypeLike, SizeLike, Tensor
 from sampan.framework import dtypes
 from sampan.tensor.indexing import index_add
@@ -61,6 +62,7 @@ def one_hot(x: Tensor, num_classes: SizeLike = -1, name: str | None = None) -> T
     return _C.one_hot(x, num_classes, dtypes.float32)
 
 
+@explained
 def sequence_mask(
     x: Tensor, maxlen: SizeLike | None = None, dtype: DTypeLike = "int64", name: str | None = None
 ) -> Tensor:

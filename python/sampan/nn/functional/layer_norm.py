@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from sampan import _C
 from sampan._decorators import keywords, store
+from sampan._errors import explained
 from sampan._shapes import may_match
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def layer_norm(
     return _C.layer_norm(x, weight, bias, _first_axis("layer_norm", x, normalized_shape), epsilon)
 
 
+@explained
 def rms_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sampan import _C
+from sampan._errors import explained
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -17,6 +18,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | No
     return _C.linear(x, weight, bias)
 
 
+@explained
 def bilinear(x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
     """Output k of sample n is `x1[n] @ weight[k] @ x2[n] + bias[k]`."""
     if (x1.ndim, x2.ndim, weight.ndim) != (2, 2, 3):

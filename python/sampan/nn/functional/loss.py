@@ -9,6 +9,7 @@ from functools import partial
 import sampan
 from sampan._C import Tensor
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan.nn import functional as F
 
 __all__ = [
@@ -64,6 +65,7 @@ def _log_probability(p: Tensor) -> Tensor:
     return sampan.where(tiny, constant.log().clip(min=-100.0) + (p - constant) * 1e12, sampan.where(tiny, 1.0, p).log())
 
 
+@explained
 def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
     """`(input - label) ** 2`."""
     return (input - label).square()
@@ -131,6 +133,7 @@ def binary_cross_entropy_with_logits(
     return _reduce(op, loss if weight is None else loss * weight, reduction)
 
 
+@explained
 def sigmoid_focal_loss(
     logit: Tensor,
     label: Tensor,
@@ -149,6 +152,7 @@ def sigmoid_focal_loss(
     return _reduce("sigmoid_focal_loss", loss if normalizer is None else loss / normalizer, reduction)
 
 
+@explained
 def log_loss(input: Tensor, label: Tensor, epsilon: float = 0.0001, name: str | None = None) -> Tensor:
     """The cross entropy of each probability, with `epsilon` added inside the logarithms."""
     label = _matching_label("log_loss", input, label)
@@ -170,6 +174,7 @@ def kl_div(
     return _reduce("kl_div", loss, reduction)
 
 
+@explained
 def dice_loss(input: Tensor, label: Tensor, epsilon: float = 1e-05, name: str | None = None) -> Tensor:
     """One less the mean overlap of probabilities `[n, ..., classes]` with class ids `[n, ..., 1]`."""
     truth = _matching_label("dice_loss", input, F.one_hot(label.squeeze(-1), input.shape[-1]))
@@ -177,6 +182,7 @@ def dice_loss(input: Tensor, label: Tensor, epsilon: float = 1e-05, name: str | 
     return (1 - 2 * (input * truth).sum(axes) / (input.sum(axes) + truth.sum(axes) + epsilon)).mean()
 
 
+@explained
 def margin_ranking_loss(
     input: Tensor, other: Tensor, label: Tensor, margin: float = 0.0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -184,6 +190,7 @@ def margin_ranking_loss(
     return _reduce("margin_ranking_loss", F.relu((other - input) * label.astype(input.dtype) + margin), reduction)
 
 
+@explained
 def hinge_embedding_loss(
     input: Tensor, label: Tensor, margin: float = 1.0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -192,12 +199,14 @@ def hinge_embedding_loss(
     return _reduce("hinge_embedding_loss", loss, reduction)
 
 
+@explained
 def soft_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """The logistic loss for labels of 1 and -1."""
     label = _matching_label("soft_margin_loss", input, label)
     return _reduce("soft_margin_loss", -F.log_sigmoid(label * input), reduction)
 
 
+@explained
 def multi_label_soft_margin_loss(
     input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -207,6 +216,7 @@ def multi_label_soft_margin_loss(
     return _reduce(op, loss.mean(-1), reduction)
 
 
+@explained
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, label: Tensor, margin: float = 0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -218,6 +228,7 @@ def cosine_embedding_loss(
     return _reduce("cosine_embedding_loss", hinge_embedding_loss(1 - cosine, label, 1 - margin, "none"), reduction)
 
 
+@explained
 def triplet_margin_with_distance_loss(
     input: Tensor,
     positive: Tensor,
@@ -238,6 +249,7 @@ def triplet_margin_with_distance_loss(
     return _reduce("triplet_margin_loss", F.relu(distance(input, positive) - away + margin), reduction)
 
 
+@explained
 def triplet_margin_loss(
     input: Tensor,
     positive: Tensor,
@@ -254,6 +266,7 @@ def triplet_margin_loss(
     return triplet_margin_with_distance_loss(input, positive, negative, distance, margin, swap, reduction)
 
 
+@explained
 def poisson_nll_loss(
     input: Tensor,
     label: Tensor,
@@ -272,6 +285,7 @@ def poisson_nll_loss(
     return _reduce("poisson_nll_loss", loss, reduction)
 
 
+@explained
 def gaussian_nll_loss(
     input: Tensor,
     label: Tensor,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan.nn.functional._layout import from_channels_first, to_channels_first
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["batch_norm", "group_norm", "instance_norm", "local_response_norm"]
 
 
+@explained
 def batch_norm(
     x: Tensor,
     running_mean: Tensor | None,
@@ -61,6 +63,7 @@ def group_norm(
     return from_channels_first(_C.group_norm(x, num_groups, weight, bias, epsilon), data_format)
 
 
+@explained
 def instance_norm(
     x: Tensor,
     running_mean: Tensor | None = None,
@@ -88,6 +91,7 @@ def instance_norm(
     return from_channels_first(y, data_format)
 
 
+@explained
 def local_response_norm(
     x: Tensor,
     size: int,

@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan._typing import Number, ShapeLike, SizeLike, Tensor
 
 __all__ = ["pad", "zeropad2d"]
@@ -60,6 +61,7 @@ def pad(
     return _C.pad_border(x, before, after, _BORDERS.index(mode))
 
 
+@explained
 def zeropad2d(x: Tensor, padding: ShapeLike, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Images with zeros added on the left, right, top and bottom."""
     return pad(x, padding, data_format=data_format)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan.nn.functional._layout import (
     FORMATS,
     check_spatial_axes,
@@ -119,6 +120,7 @@ def _adaptive_avg_pool(axes: int, x: Tensor, size: OutputSize, data_format: str)
     return from_channels_first(_C.adaptive_avg_pool(x, _output_size(x, size)), data_format)
 
 
+@explained
 def max_pool1d(
     x: Tensor,
     kernel_size: PerAxis,
@@ -132,6 +134,7 @@ def max_pool1d(
     return _max_pool(1, x, kernel_size, stride, padding, return_mask, ceil_mode, "NCL")
 
 
+@explained
 def max_pool2d(
     x: Tensor,
     kernel_size: PerAxis,
@@ -150,6 +153,7 @@ def max_pool2d(
     return _max_pool(2, x, kernel_size, stride, padding, return_mask, ceil_mode, data_format)
 
 
+@explained
 def max_pool3d(
     x: Tensor,
     kernel_size: PerAxis,
@@ -164,6 +168,7 @@ def max_pool3d(
     return _max_pool(3, x, kernel_size, stride, padding, return_mask, ceil_mode, data_format)
 
 
+@explained
 def avg_pool1d(
     x: Tensor,
     kernel_size: PerAxis,
@@ -177,6 +182,7 @@ def avg_pool1d(
     return _avg_pool(1, x, kernel_size, stride, padding, ceil_mode, exclusive, None, "NCL")
 
 
+@explained
 def avg_pool2d(
     x: Tensor,
     kernel_size: PerAxis,
@@ -196,6 +202,7 @@ def avg_pool2d(
     return _avg_pool(2, x, kernel_size, stride, padding, ceil_mode, exclusive, divisor_override, data_format)
 
 
+@explained
 def avg_pool3d(
     x: Tensor,
     kernel_size: PerAxis,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from sampan import _C
 from sampan._decorators import in_place, keywords
+from sampan._errors import explained
 
 if TYPE_CHECKING:
     from sampan._typing import DTypeLike, Tensor
@@ -19,6 +20,7 @@ def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str
     return _C.softmax(x if dtype is None else x.astype(dtype), axis)
 
 
+@explained
 def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that rounds to zero."""
     return _C.log_softmax(x if dtype is None else x.astype(dtype), axis)

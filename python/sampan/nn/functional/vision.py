@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan import _C
 from sampan._decorators import keywords
+from sampan._errors import explained
 from sampan.nn.functional._layout import FORMATS, check_spatial_axes, from_channels_first, to_channels_first
 
 if TYPE_CHECKING:
@@ -101,6 +102,7 @@ def interpolate(
     return from_channels_first(y, data_format)
 
 
+@explained
 def upsample(
     x: Tensor,
     size: ShapeLike | None = None,
@@ -145,6 +147,7 @@ def _images(op: str, x: Tensor, data_format: str, argument: str, factor: int, di
     return x
 
 
+@explained
 def pixel_shuffle(x: Tensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Spread each run of `upscale_factor ** 2` channels over a square of pixels."""
     r = upscale_factor
@@ -154,6 +157,7 @@ def pixel_shuffle(x: Tensor, upscale_factor: int, data_format: str = "NCHW", nam
     return from_channels_first(_C.reshape(blocks.clone(), [n, c // (r * r), h * r, w * r]), data_format)
 
 
+@explained
 def pixel_unshuffle(x: Tensor, downscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Fold each square of `downscale_factor` pixels a side into channels: the inverse of `pixel_shuffle`."""
     r = downscale_factor
@@ -163,6 +167,7 @@ def pixel_unshuffle(x: Tensor, downscale_factor: int, data_format: str = "NCHW",
     return from_channels_first(_C.reshape(blocks.clone(), [n, c * r * r, h // r, w // r]), data_format)
 
 
+@explained
 def channel_shuffle(x: Tensor, groups: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Interleave the channels of `groups` groups."""
     x = _images("channel_shuffle", x, data_format, "groups", groups, (groups, 1, 1))
