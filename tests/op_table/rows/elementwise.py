@@ -156,6 +156,8 @@ ROWS = [
     *binary("bitwise_and", np.bitwise_and, BOOL + INTEGERS),
     *binary("bitwise_or", np.bitwise_or, BOOL + INTEGERS),
     *binary("bitwise_xor", np.bitwise_xor, BOOL + INTEGERS),
+    expression("bitwise_left_shift", lambda x: x << 2, dtypes=INTEGERS),
+    expression("bitwise_right_shift", lambda x: x >> 1, dtypes=INTEGERS),
     expression("add/number", lambda x: 2 + x + 1),
     expression("subtract/number", lambda x: 7 - (x - 1)),
     expression("multiply/number", lambda x: 3 * x * 2),
