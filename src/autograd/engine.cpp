@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "autograd/node.h"
@@ -51,19 +52,30 @@ void run_hooks(const GradNode::Output& output, Tensor& grad) {
     if (hook->removed()) continue;
     if (!is_private(grad)) grad = clone(grad);
     const Tensor replacement = (*hook)(grad);
-    if (!replacement.defined()) continue;
-    check(replacement.shape() == grad.shape(), "register_hook", "a hook turned a gradient of shape ", grad.shape(),
-          " into one of shape ", replacement.shape());
-    grad = conform(replacement, output);
+    if (replacement.defined()) grad = replacement;
+    check(grad.shape() == output.spec.shape, "register_hook", "a hook turned a gradient of shape ", output.spec.shape,
+          " into one of shape ", grad.shape());
+    grad = cast(grad, output.spec.dtype);
   }
 }
 
+// Other threads run while a long kernel does. So the stored gradient is taken out to be added to, and whatever they
+// stored meanwhile is added in turn.
 void store(Watch& watch, const Tensor& grad, bool is_last_use) {
   const GradMode no_history(false);
-  watch.is_zero = false;
-  if (watch.grad.defined()) return add_into(watch.grad, grad);
   const bool can_keep = is_last_use && is_private(grad) && is_row_major(grad);
-  watch.grad = can_keep ? grad.detach() : row_major_copy(grad);
+  Tensor sum = watch.grad.defined() ? grad : can_keep ? grad.detach() : row_major_copy(grad);
+  while (watch.grad.defined()) {
+    check(watch.grad.shape() == sum.shape(), "backward", "a tensor of shape ", sum.shape(),
+          " still holds a gradient of shape ", watch.grad.shape(), "; call clear_gradient(False) on it first");
+    const DType dtype = promote(watch.grad.dtype(), sum.dtype());
+    const Tensor total = cast(std::exchange(watch.grad, {}), dtype);
+    add_into(total, cast(sum, dtype));
+    state_of(total).storage->note_write(true);
+    sum = total;
+  }
+  watch.is_zero = false;
+  watch.grad = std::move(sum);
 }
 
 // Runs the nodes from the newest to the oldest, which is an order in which each comes after all that feed it.

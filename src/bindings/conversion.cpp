@@ -118,6 +118,11 @@ HeldOperand FromPython<Operand>::convert(nb::handle object, const char* op) {
 Scalar FromPython<Scalar>::convert(nb::handle object, const char* op) {
   const std::optional<Scalar> number = as_number(object, op);
   if (!number) refuse(op, "a number", object);
+  if (PyLong_Check(object.ptr()) && number->kind() == Scalar::Kind::kReal) {
+    const uint64_t exact = PyLong_AsUnsignedLongLong(object.ptr());
+    if (PyErr_Occurred() == nullptr) return exact;
+    PyErr_Clear();
+  }
   return *number;
 }
 

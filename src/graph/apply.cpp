@@ -49,6 +49,19 @@ Tensors make_outputs(const Op& op, Specs specs, Device& device) {
   return outputs;
 }
 
+// Arithmetic on sizes does not know which op it serves.
+template <class Rule>
+auto run_rule(Rule rule, const Call& call) {
+  try {
+    return rule(call);
+  } catch (const Error& error) {
+    constexpr std::string_view kAnonymous = "size: ";
+    const std::string_view message = error.what();
+    if (!message.starts_with(kAnonymous)) throw;
+    fail(error.kind(), call.op.name, "in its sizes, ", message.substr(kAnonymous.size()));
+  }
+}
+
 void share_memory(const Call& call, const Tensor& output) {
   Tensor source = call.input();
   make_row_major(source);
@@ -89,13 +102,14 @@ Tensors apply_all(const Op& op, std::span<const Tensor> inputs, AttributesRef at
   if (op.has(kElementwise)) {
     fusion = &Fusion::of(call);
     const Shape space = broadcast_inputs(call);
-    for (int i = 0; i < fusion->output_count(); ++i) outputs.push_back(make_tensor({space, fusion->output_dtype(i)}, device));
+    for (int i = 0; i < fusion->output_count(); ++i)
+      outputs.push_back(make_tensor({space, fusion->output_dtype(i)}, device));
     if (computes) launch_fused(op, *fusion, integers(space), inputs, outputs);
   } else if (op.body != nullptr && !device.supports(call)) {
-    if (op.infer != nullptr) op.infer(call);
-    return op.body(call);
+    if (op.infer != nullptr) run_rule(op.infer, call);
+    return run_rule(op.body, call);
   } else {
-    outputs = make_outputs(op, op.infer(call), device);
+    outputs = make_outputs(op, run_rule(op.infer, call), device);
     if (&op == &kFused) {
       fusion = call.attrs<Fused>().fusion;
       launch_fused(op, *fusion, integers(call.attrs<Fused>().space), inputs, outputs);
@@ -103,7 +117,8 @@ Tensors apply_all(const Op& op, std::span<const Tensor> inputs, AttributesRef at
       op.view != nullptr ? share_memory(call, outputs[0]) : launch(call, outputs);
     }
   }
-  if (grad_enabled && !op.has(kConstant) && std::ranges::any_of(inputs, requires_grad)) record_history(call, fusion, outputs);
+  if (grad_enabled && !op.has(kConstant) && std::ranges::any_of(inputs, requires_grad))
+    record_history(call, fusion, outputs);
   return outputs;
 }
 
@@ -118,7 +133,8 @@ void apply_into(const Op& op, std::span<const Tensor> inputs, std::span<const Te
   const Shape space = broadcast_inputs(call);
   common_device(op, inputs);
   for (const Tensor& target : targets) {
-    check(target.shape() == space, op.name, "a tensor of shape ", target.shape(), " cannot take a result of shape ", space);
+    check(target.shape() == space, op.name, "a tensor of shape ", target.shape(), " cannot take a result of shape ",
+          space);
     state_of(target).storage->note_write(false);
   }
   launch_fused(op, Fusion::of(call), integers(space), inputs, targets);

@@ -1,6 +1,8 @@
 #include "graph/views.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "graph/apply.h"
@@ -18,7 +20,35 @@ std::vector<const ViewLink*> chain_from_root(const ViewLink& last) {
   return chain;
 }
 
-Tensor with_shape(const Tensor& x, const Shape& shape) { return x.shape() == shape ? x : reshape(x, shape); }
+// The axes from the outermost in memory to the innermost. A captured tensor has no strides, and counts as row-major.
+Ints memory_order(int rank, const Ints& strides) {
+  Ints axes;
+  for (int axis = 0; axis < rank; ++axis) axes.push_back(axis);
+  if (strides.size() != rank) return axes;
+  std::ranges::sort(axes, {}, [&](int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); });
+  return axes;
+}
+
+// What memory that reads as x under the strides `from` reads as under `shape` and the strides `to`.
+Tensor rearranged(const Tensor& x, const Ints& from, const Shape& shape, const Ints& to) {
+  if (x.shape() == shape && from == to) return x;
+  const Ints source = memory_order(x.rank(), from);
+  const Ints target = memory_order(shape.size(), to);
+  Shape stored;
+  Ints back(shape.size());
+  for (const int64_t axis : target) {
+    back[axis] = stored.size();
+    stored.push_back(shape[axis]);
+  }
+  const Tensor result = reshape(std::ranges::is_sorted(source) ? x : transpose(x, source), stored);
+  return std::ranges::is_sorted(back) ? result : transpose(result, back);
+}
+
+const Ints& strides_now(const ViewLink& view) { return state_of(view.root).placement.strides; }
+
+Tensor as_first_seen(const ViewLink& view, const Tensor& root) {
+  return rearranged(root, strides_now(view), view.root_shape, view.root_strides);
+}
 
 }  // namespace
 
@@ -35,6 +65,7 @@ void link_view(const Call& call, const Tensor& view) {
   link->parent = Ref<ViewLink>(view_link(call.input()));
   link->root = link->parent ? link->parent->root : call.input();
   link->root_shape = link->parent ? link->parent->root_shape : call.input().shape();
+  link->root_strides = link->parent ? link->parent->root_strides : strides_now(*link);
   link->op = &call.op;
   link->attributes = Attributes(call.attributes);
   link->rewrites_seen = state_of(link->root).rewrites;
@@ -46,15 +77,20 @@ void refresh_stale_view(const Tensor& x) {
   if (link == nullptr || link->rewrites_seen == state_of(link->root).rewrites) return;
   link->rewrites_seen = state_of(link->root).rewrites;
   const GradMode recording(true);
-  Tensor fresh = with_shape(x.has_data() ? without_data(link->root) : link->root, link->root_shape);
+  Tensor fresh = as_first_seen(*link, x.has_data() ? without_data(link->root) : link->root);
   for (const ViewLink* step : chain_from_root(*link)) fresh = apply(*step->op, {fresh}, step->attributes.ref());
-  if (x.has_data()) return adopt_history(x, fresh);
-  state_of(x).captured = state_of(fresh).captured;
+  if (!x.has_data()) {
+    state_of(x).captured = state_of(fresh).captured;
+    return;
+  }
+  const bool stopped_by_user = x.stop_gradient() && !is_leaf(x);
+  adopt_history(x, fresh);
+  if (stopped_by_user) state_of(x).stop_gradient = true;
 }
 
 Tensor written_root(const ViewLink& view, const Tensor& root, Tensor value) {
   const std::vector<const ViewLink*> chain = chain_from_root(view);
-  std::vector<Tensor> parents{with_shape(root, view.root_shape)};
+  std::vector<Tensor> parents{as_first_seen(view, root)};
   for (size_t i = 0; i + 1 < chain.size(); ++i) {
     parents.push_back(apply(*chain[i]->op, {parents.back()}, chain[i]->attributes.ref()));
   }
@@ -63,7 +99,7 @@ Tensor written_root(const ViewLink& view, const Tensor& root, Tensor value) {
     check(op.write_back != nullptr, op.name, "its result cannot be written in place; clone it first");
     value = op.write_back({op, {&parents[i], 1}, chain[i]->attributes.ref()}, value);
   }
-  return with_shape(value, root.shape());
+  return rearranged(value, view.root_strides, root.shape(), strides_now(view));
 }
 
 bool owns_memory_alone(const Tensor& x) {

@@ -11,8 +11,9 @@ namespace sampan {
 
 struct ViewLink final : Chained {
   Tensor root;
-  // The root's shape when the first view was taken; `reshape_` may change it later.
+  // The root as it was when the first view was taken; `reshape_` and `transpose_` may change it later.
   Shape root_shape;
+  Ints root_strides;
   Ref<ViewLink> parent;
   const Op* op = nullptr;
   Attributes attributes;

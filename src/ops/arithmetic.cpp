@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "graph/apply.h"
 #include "graph/capture.h"
 #include "ops/elementwise.h"
@@ -5,10 +8,35 @@
 namespace sampan {
 namespace {
 
+bool is_number(const Operand& operand) { return operand.tensor() == nullptr && !operand.is_symbolic(); }
+
 Tensors real_operands(const Op& op, std::initializer_list<Operand> operands) {
   Tensors tensors = promoted(op.name, operands);
-  check_type(!is_complex(tensors[0].dtype()), op.name, "complex numbers have no order");
+  const DType dtype = tensors[0].dtype();
+  check_type(!is_complex(dtype), op.name, "complex numbers have no order");
+  // A negative number may wrap around in a sum or a product, but not where order matters.
+  for (const Operand& operand : operands) {
+    if (!is_integer(dtype) || !is_unsigned(dtype) || !is_number(operand)) continue;
+    check(operand.number().real() >= 0, op.name, operand.number(), " does not fit in ", dtype);
+  }
   return tensors;
+}
+
+// A bound beyond an integer dtype's range clips nothing, just as the end of the range.
+Operand within_range(const Operand& bound, DType dtype, bool is_upper) {
+  if (!is_integer(dtype) || !is_number(bound) || bound.number().kind() != Scalar::Kind::kInteger) return bound;
+  const int64_t value = bound.number().integer();
+  if (!is_upper && is_unsigned(dtype)) return std::max<int64_t>(value, 0);
+  if (item_size(dtype) == 8) return bound;
+  const int64_t end = int64_t{1} << (8 * item_size(dtype) - (is_unsigned(dtype) ? 0 : 1));
+  return is_upper ? std::min(value, end - 1) : std::max(value, -end);
+}
+
+// Paddle's `scale` takes floats, through which a large integer would lose digits.
+Operand as_integer_if_whole(const Operand& operand) {
+  if (!is_number(operand) || operand.number().kind() != Scalar::Kind::kReal) return operand;
+  const double value = operand.number().real();
+  return std::abs(value) <= INT32_MAX && value == std::trunc(value) ? Operand(operand.number().integer()) : operand;
 }
 
 // Ties share the gradient.
@@ -17,7 +45,9 @@ Grads extremum_grads(const Backward& b, const Tensor& first_loses, const Tensor&
   return {where(first_loses, 0, shared), where(second_loses, 0, shared)};
 }
 
-Grads zero_grads(const Backward& b) { return Grads(b.input_count(), where(scalar_tensor(true, DType::kBool), 0, b.grad())); }
+Grads zero_grads(const Backward& b) {
+  return Grads(b.input_count(), where(scalar_tensor(true, DType::kBool), 0, b.grad()));
+}
 
 Tensor rounded(const Op& op, const Tensor& x) {
   check_type(!is_complex(x.dtype()), op.name, "x must be real, not ", x.dtype());
@@ -37,7 +67,9 @@ Tensor stop_gradient(const Tensor& x) { return Capture::current() != nullptr ? a
 const Op kAdd{
     .name = "add",
     .traits = kElementwise,
-    .vjp = [](const Backward& b) -> Grads { return {b.grad(), b.grad()}; },
+    .vjp = [](const Backward& b) -> Grads {
+      return {b.grad(), b.grad()};
+    },
 };
 Tensor add(const Operand& x, const Operand& y) {
   const Tensors operands = promoted("add", {x, y});
@@ -47,7 +79,9 @@ Tensor add(const Operand& x, const Operand& y) {
 const Op kSubtract{
     .name = "subtract",
     .traits = kElementwise,
-    .vjp = [](const Backward& b) -> Grads { return {b.grad(), -b.grad()}; },
+    .vjp = [](const Backward& b) -> Grads {
+      return {b.grad(), -b.grad()};
+    },
 };
 Tensor subtract(const Operand& x, const Operand& y) {
   const Tensors operands = promoted("subtract", {x, y});
@@ -57,7 +91,9 @@ Tensor subtract(const Operand& x, const Operand& y) {
 const Op kMultiply{
     .name = "multiply",
     .traits = kElementwise,
-    .vjp = [](const Backward& b) -> Grads { return {b.grad() * conj(b.input(1)), b.grad() * conj(b.input(0))}; },
+    .vjp = [](const Backward& b) -> Grads {
+      return {b.grad() * conj(b.input(1)), b.grad() * conj(b.input(0))};
+    },
 };
 Tensor multiply(const Operand& x, const Operand& y) { return apply(kMultiply, promoted("multiply", {x, y})); }
 
@@ -72,12 +108,16 @@ const Op kDivide{
 Tensor divide(const Operand& x, const Operand& y) { return apply(kDivide, promoted_to_inexact("divide", {x, y})); }
 
 const Op kFloorDivide{.name = "floor_divide", .traits = kElementwise, .vjp = zero_grads};
-Tensor floor_divide(const Operand& x, const Operand& y) { return apply(kFloorDivide, real_operands(kFloorDivide, {x, y})); }
+Tensor floor_divide(const Operand& x, const Operand& y) {
+  return apply(kFloorDivide, real_operands(kFloorDivide, {x, y}));
+}
 
 const Op kRemainder{
     .name = "remainder",
     .traits = kElementwise,
-    .vjp = [](const Backward& b) -> Grads { return {b.grad(), -b.grad() * floor_divide(b.input(0), b.input(1))}; },
+    .vjp = [](const Backward& b) -> Grads {
+      return {b.grad(), -b.grad() * floor_divide(b.input(0), b.input(1))};
+    },
 };
 Tensor remainder(const Operand& x, const Operand& y) { return apply(kRemainder, real_operands(kRemainder, {x, y})); }
 
@@ -129,16 +169,23 @@ const Op kClip{
     },
 };
 Tensor clip(const Tensor& x, const Operand& low, const Operand& high) {
-  return apply(kClip, real_operands(kClip, {x, low, high}));
+  return apply(kClip,
+               real_operands(kClip, {x, within_range(low, x.dtype(), false), within_range(high, x.dtype(), true)}));
 }
 
 const Op kScale{
     .name = "scale",
     .traits = kElementwise,
-    .body = [](const Call& c) -> Tensors { return {apply(kAdd, {apply(kMultiply, {c.input(0), c.input(1)}), c.input(2)})}; },
+    .body = [](const Call& c) -> Tensors {
+      return {apply(kAdd, {apply(kMultiply, {c.input(0), c.input(1)}), c.input(2)})};
+    },
 };
 Tensor scale(const Tensor& x, const Operand& factor, const Operand& bias) {
-  return cast(apply(kScale, promoted("scale", {x, factor, bias})), x.dtype());
+  const bool needs_all_digits = x.dtype() == DType::kInt32 || x.dtype() == DType::kInt64;
+  const Tensors operands = needs_all_digits
+                               ? promoted("scale", {x, as_integer_if_whole(factor), as_integer_if_whole(bias)})
+                               : promoted("scale", {x, factor, bias});
+  return cast(apply(kScale, operands), x.dtype());
 }
 
 const Op kNegative{
@@ -213,8 +260,12 @@ Tensor imag(const Tensor& x) {
 const Op kComplex{
     .name = "complex",
     .traits = kElementwise,
-    .infer = [](const Call& call) -> Specs { return {{{}, promote(call.input().dtype(), DType::kComplex64)}}; },
-    .vjp = [](const Backward& b) -> Grads { return {real(b.grad()), imag(b.grad())}; },
+    .infer = [](const Call& call) -> Specs {
+      return {{{}, promote(call.input().dtype(), DType::kComplex64)}};
+    },
+    .vjp = [](const Backward& b) -> Grads {
+      return {real(b.grad()), imag(b.grad())};
+    },
 };
 Tensor complex(const Operand& real, const Operand& imag) {
   const Tensors parts = promoted_to_inexact("complex", {real, imag});

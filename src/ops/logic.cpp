@@ -15,15 +15,21 @@ Tensor compare(const Op& op, const Operand& x, const Operand& y) {
     // An integer that the tensor's dtype cannot hold still compares rightly, and a narrow float meets its own kind.
     const bool is_whole = number.number().kind() <= Scalar::Kind::kInteger;
     const int64_t whole = number.number().integer();
-    const Tensor wide = is_integer(tensor.dtype()) && item_size(tensor.dtype()) < 8 && is_whole && (whole < 0 || whole > 127)
-                            ? cast(tensor, DType::kInt64)
-                            : tensor;
+    const Tensor wide =
+        is_integer(tensor.dtype()) && item_size(tensor.dtype()) < 8 && is_whole && (whole < 0 || whole > 127)
+            ? cast(tensor, DType::kInt64)
+            : tensor;
     const Tensors operands = promoted(op.name, {wide, number});
     const Tensor other = cast(operands[1], operands[0].dtype());
     return number_first ? apply(op, {other, operands[0]}) : apply(op, {operands[0], other});
   };
   if (x.tensor() != nullptr && y.tensor() == nullptr) return compare_with_number(*x.tensor(), y, false);
   if (x.tensor() == nullptr && y.tensor() != nullptr) return compare_with_number(*y.tensor(), x, true);
+  if (x.tensor() != nullptr && is_integer(x.tensor()->dtype()) && is_integer(y.tensor()->dtype())) {
+    // A 0-d tensor would take the other's dtype, which may not hold it.
+    const DType dtype = promote(x.tensor()->dtype(), y.tensor()->dtype());
+    return apply(op, {cast(*x.tensor(), dtype), cast(*y.tensor(), dtype)});
+  }
   return apply(op, promoted(op.name, {x, y}));
 }
 
@@ -77,7 +83,9 @@ Tensor logical_not(const Tensor& x) { return ~truth(x); }
 const Op kWhere{
     .name = "where",
     .traits = kElementwise,
-    .vjp = [](const Backward& b) -> Grads { return {{}, where(b.input(0), b.grad(), 0), where(b.input(0), 0, b.grad())}; },
+    .vjp = [](const Backward& b) -> Grads {
+      return {{}, where(b.input(0), b.grad(), 0), where(b.input(0), 0, b.grad())};
+    },
 };
 Tensor where(const Tensor& condition, const Operand& x, const Operand& y) {
   check_type(condition.dtype() == DType::kBool, "where", "the condition must be bool, not ", condition.dtype());

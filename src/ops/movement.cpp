@@ -20,7 +20,8 @@ Specs infer_concat(const Call& call) {
       fits = other == axis || may_equal(shape[other], spec.shape[other]);
       spec.shape[other] = other == axis ? spec.shape[other] + shape[other] : merge(spec.shape[other], shape[other]);
     }
-    check(fits, "concat", "tensor 0 is ", first, " and tensor ", i, " is ", shape, "; they may differ only on axis ", axis);
+    check(fits, "concat", "tensor 0 is ", first, " and tensor ", i, " is ", shape, "; they may differ only on axis ",
+          axis);
   }
   return {spec};
 }
@@ -40,6 +41,16 @@ Grads concat_grads(const Backward& b) {
 void check_fills_slice(const Op& op, const Tensor& value, const Shape& shape, const Ranges& ranges) {
   const Shape wanted = sliced_shape(shape, ranges);
   check(may_equal(value.shape(), wanted), op.name, "the value is ", value.shape(), " but the slice is ", wanted);
+}
+
+// Repeats are made by other ops, whose errors would not name the one that was called.
+void check_countable(std::string_view op, const Shape& sizes) {
+  if (is_symbolic(sizes)) return;
+  int64_t count = 1;
+  for (const Size size : sizes) {
+    check(!__builtin_mul_overflow(count, std::max<int64_t>(size.value(), 1), &count), op,
+          "the result would have more than 2^63 elements");
+  }
 }
 
 Tensors split_body(const Call& call) {
@@ -64,7 +75,8 @@ Specs infer_split(const Call& call) {
     specs.back().shape[axis] = size;
     total += size;
   }
-  check(may_equal(total, x.size(axis)), "split", "x is ", x.shape(), ", and the sizes ", sizes, " do not add up to axis ", axis);
+  check(may_equal(total, x.size(axis)), "split", "x is ", x.shape(), ", and the sizes ", sizes,
+        " do not add up to axis ", axis);
   return specs;
 }
 
@@ -89,7 +101,8 @@ Tensors pad_body(const Call& call) {
     if (before[axis] == 0 && after[axis] == 0) continue;
     const Size first = max(-before[axis], 0);
     const Size last = x.size(axis) - max(-after[axis], 0);
-    check(!known_less(last, first), "pad", "x is ", x.shape(), ", and axis ", axis, " is cropped by more than its size");
+    check(!known_less(last, first), "pad", "x is ", x.shape(), ", and axis ", axis,
+          " is cropped by more than its size");
     shape[axis] += before[axis] + after[axis];
     if (first != 0 || last != x.size(axis)) kept.push_back({axis, first, last});
     placed.push_back({axis, max(before[axis], 0), shape[axis] - max(after[axis], 0)});
@@ -117,8 +130,8 @@ Tensor stack(const Tensors& parts, int64_t axis) {
   Tensors slices;
   for (const Tensor& part : parts) {
     check_type(part.defined(), "stack", "one of the tensors is None");
-    check(may_equal(part.shape(), parts[0].shape()), "stack", "tensor 0 is ", parts[0].shape(), " and tensor ", slices.size(),
-          " is ", part.shape(), "; they must have one shape");
+    check(may_equal(part.shape(), parts[0].shape()), "stack", "tensor 0 is ", parts[0].shape(), " and tensor ",
+          slices.size(), " is ", part.shape(), "; they must have one shape");
     slices.push_back(unsqueeze(part, {normalize_axis("stack", axis, part.rank() + 1)}));
   }
   return concat(slices, axis);
@@ -147,6 +160,7 @@ Tensor expand(const Tensor& x, const Shape& shape) {
     fits = !known_less(sizes[axis], 0) && (may_equal(own, 1) || may_equal(own, sizes[axis]));
   }
   check(fits, "expand", "the shape ", x.shape(), " does not broadcast to ", shape);
+  check_countable("expand", sizes);
   return clone(broadcast_to(x, sizes));
 }
 
@@ -166,6 +180,7 @@ Tensor tile(const Tensor& x, const Shape& repeats) {
       spread.push_back(size);
       repeated.push_back(size);
     }
+    check_countable("tile", repeated);
     result.push_back(size * times);
   }
   return reshape(clone(broadcast_to(reshape(x, spread), repeated)), result);
@@ -211,8 +226,8 @@ Tensor embed(const Tensor& value, const Shape& shape, const Ranges& ranges, cons
 
 const Op kPad{.name = "pad", .body = pad_body};
 Tensor pad(const Tensor& x, const Shape& before, const Shape& after, const Scalar& fill) {
-  check(before.size() == x.rank() && after.size() == x.rank(), "pad", "x is ", x.shape(), ", so the paddings ", before, " and ",
-        after, " each need ", x.rank(), " sizes");
+  check(before.size() == x.rank() && after.size() == x.rank(), "pad", "x is ", x.shape(), ", so the paddings ", before,
+        " and ", after, " each need ", x.rank(), " sizes");
   return apply(kPad, {x}, Pad{before, after, fill});
 }
 

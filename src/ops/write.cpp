@@ -38,7 +38,8 @@ void write_memory(std::string_view op, const Tensor& x, const Tensor& value, boo
   const Storage& target = *state_of(x).storage;
   const Storage& source = *state_of(value).storage;
   const std::less<> before;
-  const bool overlaps = before(source.data(), target.data() + target.bytes()) && before(target.data(), source.data() + source.bytes());
+  const bool overlaps =
+      before(source.data(), target.data() + target.bytes()) && before(target.data(), source.data() + source.bytes());
   copy_into(overlaps ? row_major_copy(value) : value, x);
   state_of(x).storage->note_write(tracked);
 }
@@ -55,6 +56,11 @@ void refuse_leaf(std::string_view op, const Tensor& x) {
         "a leaf tensor that needs a gradient cannot be changed in place; do it under no_grad, or use set_value");
 }
 
+// Once its value changes, the history that `stop_gradient` only hid must not come back.
+void drop_hidden_history(const Tensor& x) {
+  if (x.stop_gradient() && !is_leaf(x)) state_of(x).history = {};
+}
+
 void write_tracked(std::string_view op, const Tensor& x, const Operand& operand) {
   const Tensor value = value_for(op, x, operand);
   if (Capture* capture = Capture::current()) return write_captured(*capture, x, value);
@@ -62,7 +68,10 @@ void write_tracked(std::string_view op, const Tensor& x, const Operand& operand)
   refresh_view(value);
   const ViewLink* link = view_link(x);
   const Tensor root = link != nullptr ? link->root : x;
-  if (!is_grad_enabled() || !(requires_grad(root) || requires_grad(value))) return write_memory(op, x, value, true);
+  if (!is_grad_enabled() || !(requires_grad(root) || requires_grad(value))) {
+    write_memory(op, x, value, true);
+    return drop_hidden_history(root);
+  }
 
   refuse_leaf(op, root);
   const Tensor whole = broadcast_to(without_data(value), x.shape());
@@ -73,6 +82,7 @@ void write_tracked(std::string_view op, const Tensor& x, const Operand& operand)
   adopt_history(root, updated);
   ++state_of(root).rewrites;
   refresh_view(x);
+  if (requires_grad(value)) state_of(x).stop_gradient = root.stop_gradient();
 }
 
 }  // namespace
@@ -106,7 +116,7 @@ void rebind(const Tensor& x, const Tensor& value) {
   state.placement = source.placement;
   state.captured = source.captured;
   if (takes_history) return adopt_history(x, value);
-  if (!same_spec) respecify_history(x);
+  same_spec ? drop_hidden_history(x) : respecify_history(x);
 }
 
 Tensor begin_in_place(const Tensor& x, const Tensors& others) {
@@ -118,8 +128,9 @@ Tensor begin_in_place(const Tensor& x, const Tensors& others) {
 void finish_in_place(const Tensor& x, const Tensor& result) {
   if (result.is(x)) return;
   check(may_equal(result.shape(), x.shape()), "in-place op", "the result is ", result.shape(), " but x is ", x.shape());
-  check_type(is_complex(x.dtype()) || (is_floating(x.dtype()) ? !is_complex(result.dtype()) : !is_inexact(result.dtype())),
-             "in-place op", "the result is ", result.dtype(), ", which x cannot hold as ", x.dtype());
+  check_type(
+      is_complex(x.dtype()) || (is_floating(x.dtype()) ? !is_complex(result.dtype()) : !is_inexact(result.dtype())),
+      "in-place op", "the result is ", result.dtype(), ", which x cannot hold as ", x.dtype());
   const bool can_swap_memory = Capture::current() == nullptr && result.dtype() == x.dtype() && !state_of(x).view &&
                                !state_of(result).view && owns_memory_alone(x) && owns_memory_alone(result) &&
                                requires_grad(result) == (is_grad_enabled() && requires_grad(x));

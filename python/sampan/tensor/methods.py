@@ -380,8 +380,8 @@ class _Writes:
 
     def detach_(self: Tensor) -> Tensor:
         """Forget the history, and stop gradients here."""
-        _C.rebind(self, _C.detach(self))
         self.stop_gradient = True
+        _C.rebind(self, _C.detach(self))
         return self
 
     @property
