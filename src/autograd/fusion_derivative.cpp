@@ -122,8 +122,9 @@ FusionDerivative* derive(const Fusion& fusion, uint64_t needed, uint64_t seeded)
   const std::vector<ValueId> offered = std::exchange(graph.inputs, {});
   SmallVector<Argument> arguments;
   auto next = offered.begin();
-  for (const auto& [kind, count] : {std::pair(Argument::Kind::kGrad, grads.size()), std::pair(Argument::Kind::kInput, inputs.size()),
-                                    std::pair(Argument::Kind::kOutput, outputs.size())}) {
+  for (const auto& [kind, count] :
+       {std::pair(Argument::Kind::kGrad, grads.size()), std::pair(Argument::Kind::kInput, inputs.size()),
+        std::pair(Argument::Kind::kOutput, outputs.size())}) {
     for (int index = 0; index < count; ++index, ++next) {
       if (!live[static_cast<size_t>(*next)]) continue;
       graph.inputs.push_back(*next);
@@ -139,7 +140,8 @@ const FusionDerivative& derivative_of(const Fusion& fusion, uint64_t needed_inpu
   const auto matches = [&](const FusionDerivative& known) {
     return known.needed_inputs == needed_inputs && known.seeded_outputs == seeded_outputs;
   };
-  return find_or_add<FusionDerivative>(fusion.derivatives, matches, [&] { return derive(fusion, needed_inputs, seeded_outputs); });
+  return find_or_add<FusionDerivative>(fusion.derivatives, matches,
+                                       [&] { return derive(fusion, needed_inputs, seeded_outputs); });
 }
 
 }  // namespace sampan

@@ -53,7 +53,8 @@ class FusionNode final : public GradNode {
       if (kind == Kind::kOutput) arguments.push_back(saved_output_.restore(name_, {Ref<Chained>(this), 0}));
     }
     Fused fused{&derivative->fusion, space_, {}};
-    for (const FusionDerivative::Result& wanted : derivative->results) fused.output_shapes.push_back(input_shape(wanted.input));
+    for (const FusionDerivative::Result& wanted : derivative->results)
+      fused.output_shapes.push_back(input_shape(wanted.input));
     Tensors computed = apply_all(kFused, arguments, fused);
     for (int i = 0; i < computed.size(); ++i) result[derivative->results[i].input] = std::move(computed[i]);
     return result;

@@ -116,7 +116,7 @@ template <class Result, class... Args>
 void bind_function(nb::module_& module, const char* name, Result (*function)(Args...)) {
   module.def(
       name,
-      [function, name](HandleFor<Args>... objects) -> nb::object {
+      [=](HandleFor<Args>... objects) -> nb::object {
         if constexpr (std::is_void_v<Result>) {
           function(from_python<std::remove_cvref_t<Args>>(objects, name)...);
           return nb::none();

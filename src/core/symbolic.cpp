@@ -20,7 +20,9 @@ constexpr int kMaxDepth = 256;
 // Sorted ids of atoms. A graded order, so that long division can go by the last term.
 using Monomial = std::vector<uint32_t>;
 struct GradedOrder {
-  bool operator()(const Monomial& a, const Monomial& b) const { return a.size() != b.size() ? a.size() < b.size() : a < b; }
+  bool operator()(const Monomial& a, const Monomial& b) const {
+    return a.size() != b.size() ? a.size() < b.size() : a < b;
+  }
 };
 using Polynomial = std::map<Monomial, int64_t, GradedOrder>;
 
@@ -112,8 +114,10 @@ Size size_of(const Polynomial& polynomial) {
     }
     expression.bounds = {expression.bounds.low + term.low, expression.bounds.high + term.high};
   }
-  check(polynomial.size() <= kMaxTerms && polynomial.rbegin()->first.size() <= kMaxDegree && expression.depth <= kMaxDepth,
-        "size", "a symbolic size may have ", kMaxTerms, " terms of degree ", kMaxDegree, ", nested ", kMaxDepth, " deep");
+  check(polynomial.size() <= kMaxTerms && polynomial.rbegin()->first.size() <= kMaxDegree &&
+            expression.depth <= kMaxDepth,
+        "size", "a symbolic size may have ", kMaxTerms, " terms of degree ", kMaxDegree, ", nested ", kMaxDepth,
+        " deep");
   return Size::from_expression(expressions.intern(polynomial, std::move(expression)) + 1);
 }
 
@@ -248,7 +252,8 @@ void append_atom(std::string& out, const Atom& atom) {
 }  // namespace
 
 void Size::refuse_value() const {
-  fail(ErrorKind::kValue, "capture", "the size ", *this, " is not known until the model runs, but an integer is needed");
+  fail(ErrorKind::kValue, "capture", "the size ", *this,
+       " is not known until the model runs, but an integer is needed");
 }
 
 Size operator+(Size a, Size b) {

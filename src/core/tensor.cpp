@@ -118,7 +118,13 @@ Tensor restride(const Tensor& x, const Shape& shape, const Ints& strides, int64_
 Tensor empty(const Shape& shape, DType dtype) {
   check(shape.size() <= kMaxRank, "empty", "a tensor may have ", kMaxRank, " axes, not ", shape.size());
   Tensor x = make_tensor({shape, dtype}, current_device());
-  allocate(x);
+  try {
+    allocate(x);
+  } catch (const Error& error) {
+    const bool lacks_memory = error.kind() == ErrorKind::kMemory;
+    check(lacks_memory, "empty", "the shape ", shape, " has a size that is negative or unknown");
+    fail(ErrorKind::kMemory, "empty", error.what(), ", for a result of shape ", shape);
+  }
   return x;
 }
 

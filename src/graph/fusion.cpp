@@ -36,7 +36,8 @@ const Fusion& Fusion::of(const Call& call) {
     for (const Tensor& input : call.inputs) dtypes.push_back(input.dtype());
     Capture capture;
     return new Fusion(
-        trace(capture, dtypes, [&](const Tensors& inputs) { return apply_all(call.op, inputs, call.attributes); }), true);
+        trace(capture, dtypes, [&](const Tensors& inputs) { return apply_all(call.op, inputs, call.attributes); }),
+        true);
   });
 }
 
@@ -52,7 +53,8 @@ const Op kFused{
         [](const Call& call) {
           const auto& fused = call.attrs<Fused>();
           Specs specs;
-          for (const Shape& shape : fused.output_shapes) specs.push_back({shape, fused.fusion->output_dtype(specs.size())});
+          for (const Shape& shape : fused.output_shapes)
+            specs.push_back({shape, fused.fusion->output_dtype(specs.size())});
           return specs;
         },
 };

@@ -52,7 +52,8 @@ void run_long(FunctionRef<void()> kernel) {
   wrapper(kernel);
 }
 
-void run_kernel(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs, FunctionRef<void()> kernel) {
+void run_kernel(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                FunctionRef<void()> kernel) {
   double elements = 0;
   bool channels_last = false;
   for (const auto tensors : {inputs, outputs}) {
@@ -94,7 +95,8 @@ void report_fallback(const Op& op, const Device& device) {
   static std::set<std::pair<const Op*, const Device*>> reported;
   const std::lock_guard lock(mutex);
   if (!reported.emplace(&op, &device).second) return;
-  std::fputs(text("sampan: ", device.name(), " has no kernel for ", op.name, ", which runs on the CPU\n").c_str(), stderr);
+  std::fputs(text("sampan: ", device.name(), " has no kernel for ", op.name, ", which runs on the CPU\n").c_str(),
+             stderr);
 }
 
 Tensors moved_to(Device& device, std::span<const Tensor> tensors) {

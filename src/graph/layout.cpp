@@ -12,7 +12,9 @@ namespace sampan {
 const Op kCast{
     .name = "cast",
     .traits = kElementwise,
-    .infer = [](const Call& call) -> Specs { return {{{}, call.attrs<Cast>().dtype}}; },
+    .infer = [](const Call& call) -> Specs {
+      return {{{}, call.attrs<Cast>().dtype}};
+    },
     .vjp = [](const Backward& b) -> Grads { return {b.grad()}; },
 };
 

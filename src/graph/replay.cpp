@@ -35,7 +35,8 @@ class Replay {
   }
 
   Tensors run(std::span<const Tensor> inputs) {
-    check(inputs.size() == graph_.inputs.size(), "graph", "it takes ", graph_.inputs.size(), " inputs, not ", inputs.size());
+    check(inputs.size() == graph_.inputs.size(), "graph", "it takes ", graph_.inputs.size(), " inputs, not ",
+          inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) take_input(i, inputs[i]);
     for (const Constant& constant : graph_.constants) define(constant.value, constant.tensor);
     for (const Node& node : graph_.nodes) run(node);
@@ -50,10 +51,10 @@ class Replay {
 
   void take_input(size_t position, const Tensor& x) {
     const Spec& wanted = graph_.spec(graph_.inputs[position]);
-    check_type(x.defined() && x.dtype() == wanted.dtype, "graph", "input ", position, " must be ", wanted.dtype, ", not ",
-               x.defined() ? name_of(x.dtype()) : "absent");
-    check(may_equal(x.shape(), wanted.shape), "graph", "input ", position, " must have the shape ", wanted.shape, ", not ",
-          x.shape());
+    check_type(x.defined() && x.dtype() == wanted.dtype, "graph", "input ", position, " must be ", wanted.dtype,
+               ", not ", x.defined() ? name_of(x.dtype()) : "absent");
+    check(may_equal(x.shape(), wanted.shape), "graph", "input ", position, " must have the shape ", wanted.shape,
+          ", not ", x.shape());
     define(graph_.inputs[position], x);
   }
 

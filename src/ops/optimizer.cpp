@@ -81,13 +81,14 @@ const Op kNesterov{.name = "nesterov", .traits = kElementwise, .body = momentum_
 const Op kAdam{.name = "adam", .traits = kElementwise, .body = adam_body<false>};
 const Op kAmsgrad{.name = "amsgrad", .traits = kElementwise, .body = adam_body<true>};
 
-void run_step(const Op& op, const Tensors& updated, const Tensor& gradient, std::initializer_list<double> numbers, double l2) {
+void run_step(const Op& op, const Tensors& updated, const Tensor& gradient, std::initializer_list<double> numbers,
+              double l2) {
   SmallVector<Tensor, 12> inputs(updated.begin(), updated.end());
   inputs.push_back(gradient);
   for (const Tensor& x : inputs) {
     check_type(is_inexact(x.dtype()), op.name, "it needs floating-point tensors, not ", x.dtype());
-    check(x.shape() == updated[0].shape(), op.name, "the parameter is ", updated[0].shape(), " but its gradient or state is ",
-          x.shape());
+    check(x.shape() == updated[0].shape(), op.name, "the parameter is ", updated[0].shape(),
+          " but its gradient or state is ", x.shape());
   }
   const DType dtype = widened(real_part_of(updated[0].dtype()));
   for (const double number : numbers) inputs.push_back(scalar_tensor(number, dtype));
@@ -113,8 +114,8 @@ void adam_step(const Tensor& parameter, const Tensor& gradient, const Tensor& mo
   if (moment2_max.defined()) updated.push_back(moment2_max);
   const double correction = std::sqrt(1 - step.beta2_power);
   run_step(moment2_max.defined() ? kAmsgrad : kAdam, updated, gradient,
-           {step.learning_rate * correction / (1 - step.beta1_power), 1 - step.learning_rate * step.decay, 1 - step.beta1,
-            1 - step.beta2, step.epsilon * correction},
+           {step.learning_rate * correction / (1 - step.beta1_power), 1 - step.learning_rate * step.decay,
+            1 - step.beta1, 1 - step.beta2, step.epsilon * correction},
            step.l2);
 }
 

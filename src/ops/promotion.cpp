@@ -37,7 +37,8 @@ bool fits(int64_t value, DType dtype) {
 }
 
 Tensors converted(std::string_view op, std::initializer_list<Operand> operands, DType dtype) {
-  const bool has_tensor = std::ranges::any_of(operands, [](const Operand& operand) { return operand.tensor() != nullptr; });
+  const bool has_tensor =
+      std::ranges::any_of(operands, [](const Operand& operand) { return operand.tensor() != nullptr; });
   Tensors tensors;
   for (const Operand& operand : operands) {
     if (operand.tensor() != nullptr) {
@@ -45,7 +46,8 @@ Tensors converted(std::string_view op, std::initializer_list<Operand> operands, 
     } else if (operand.is_symbolic()) {
       tensors.push_back(cast(reshape(from_sizes({operand.size()}), {}), widened(dtype)));
     } else {
-      check(!is_integer(dtype) || fits(operand.number().integer(), dtype), op, operand.number(), " does not fit in ", dtype);
+      check(!is_integer(dtype) || fits(operand.number().integer(), dtype), op, operand.number(), " does not fit in ",
+            dtype);
       tensors.push_back(scalar_tensor(operand.number(), has_tensor ? widened(dtype) : dtype));
     }
   }

@@ -33,7 +33,8 @@ Specs infer_extremum(const Call& call) {
   const Tensor& x = call.input();
   check_type(!is_complex(x.dtype()), call.op.name, "complex numbers have no order");
   for (const int64_t axis : call.attrs<Reduction>().axes) {
-    check(x.dtype() == DType::kBool || x.size(axis) != 0, call.op.name, "x is ", x.shape(), ", and axis ", axis, " is empty");
+    check(x.dtype() == DType::kBool || x.size(axis) != 0, call.op.name, "x is ", x.shape(), ", and axis ", axis,
+          " is empty");
   }
   return infer_reduction(call);
 }
@@ -82,7 +83,9 @@ Grads product_grads(const Backward& b) {
   return {with_kept_axes(b, b.grad()) * conj(others)};
 }
 
-Tensor countable(const Tensor& x) { return is_inexact(x.dtype()) || x.dtype() == DType::kUInt64 ? x : cast(x, DType::kInt64); }
+Tensor countable(const Tensor& x) {
+  return is_inexact(x.dtype()) || x.dtype() == DType::kUInt64 ? x : cast(x, DType::kInt64);
+}
 
 }  // namespace
 
@@ -143,7 +146,8 @@ Tensor sum_to(const Tensor& x, const Shape& shape) {
     if (axis < extra || (shape[axis - extra] == 1 && x.size(axis) != 1)) {
       axes.push_back(axis);
     } else {
-      check(may_equal(shape[axis - extra], x.size(axis)), "sum_to", "the shape ", shape, " does not broadcast to ", x.shape());
+      check(may_equal(shape[axis - extra], x.size(axis)), "sum_to", "the shape ", shape, " does not broadcast to ",
+            x.shape());
     }
   }
   const Tensor total = axes.empty() ? x : apply(kSum, {x}, Reduction{axes, axes.size() > extra});

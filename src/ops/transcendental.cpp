@@ -14,7 +14,8 @@ Tensor cosine_of_arc(const Tensor& x) { return sqrt((1 - x) * (1 + x)); }
 
 }  // namespace
 
-const Op kSqrt{.name = "sqrt", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, 2 * b.output()); }};
+const Op kSqrt{
+    .name = "sqrt", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, 2 * b.output()); }};
 Tensor sqrt(const Tensor& x) { return apply(kSqrt, {to_inexact(x)}); }
 
 const Op kRsqrt{
@@ -27,31 +28,39 @@ Tensor rsqrt(const Tensor& x) { return apply(kRsqrt, {to_inexact(x)}); }
 const Op kExp{.name = "exp", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, b.output()); }};
 Tensor exp(const Tensor& x) { return apply(kExp, {to_inexact(x)}); }
 
-const Op kExpm1{.name = "expm1", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, exp(b.input())); }};
+const Op kExpm1{
+    .name = "expm1", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, exp(b.input())); }};
 Tensor expm1(const Tensor& x) { return apply(kExpm1, {to_inexact(x)}); }
 
 const Op kLog{.name = "log", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, b.input()); }};
 Tensor log(const Tensor& x) { return apply(kLog, {to_inexact(x)}); }
 
-const Op kLog1p{.name = "log1p", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, 1 + b.input()); }};
+const Op kLog1p{
+    .name = "log1p", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, 1 + b.input()); }};
 Tensor log1p(const Tensor& x) { return apply(kLog1p, {to_inexact(x)}); }
 
 const Op kSin{.name = "sin", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, cos(b.input())); }};
 Tensor sin(const Tensor& x) { return apply(kSin, {to_inexact(x)}); }
 
-const Op kCos{.name = "cos", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, -sin(b.input())); }};
+const Op kCos{
+    .name = "cos", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, -sin(b.input())); }};
 Tensor cos(const Tensor& x) { return apply(kCos, {to_inexact(x)}); }
 
-const Op kTan{.name = "tan", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, 1 + square(b.output())); }};
+const Op kTan{
+    .name = "tan", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, 1 + square(b.output())); }};
 Tensor tan(const Tensor& x) { return apply(kTan, {to_inexact(x)}); }
 
-const Op kAsin{.name = "asin", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, cosine_of_arc(b.input())); }};
+const Op kAsin{
+    .name = "asin", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, cosine_of_arc(b.input())); }};
 Tensor asin(const Tensor& x) { return apply(kAsin, {to_inexact(x)}); }
 
-const Op kAcos{.name = "acos", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, -cosine_of_arc(b.input())); }};
+const Op kAcos{.name = "acos", .traits = kElementwise, .vjp = [](const Backward& b) {
+                 return over(b, -cosine_of_arc(b.input()));
+               }};
 Tensor acos(const Tensor& x) { return apply(kAcos, {to_inexact(x)}); }
 
-const Op kAtan{.name = "atan", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, 1 + square(b.input())); }};
+const Op kAtan{
+    .name = "atan", .traits = kElementwise, .vjp = [](const Backward& b) { return over(b, 1 + square(b.input())); }};
 Tensor atan(const Tensor& x) { return apply(kAtan, {to_inexact(x)}); }
 
 const Op kAtan2{
@@ -64,13 +73,16 @@ const Op kAtan2{
 };
 Tensor atan2(const Operand& y, const Operand& x) { return apply(kAtan2, promoted_to_inexact("atan2", {y, x})); }
 
-const Op kSinh{.name = "sinh", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, cosh(b.input())); }};
+const Op kSinh{
+    .name = "sinh", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, cosh(b.input())); }};
 Tensor sinh(const Tensor& x) { return apply(kSinh, {to_inexact(x)}); }
 
-const Op kCosh{.name = "cosh", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, sinh(b.input())); }};
+const Op kCosh{
+    .name = "cosh", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, sinh(b.input())); }};
 Tensor cosh(const Tensor& x) { return apply(kCosh, {to_inexact(x)}); }
 
-const Op kTanh{.name = "tanh", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, 1 - square(b.output())); }};
+const Op kTanh{
+    .name = "tanh", .traits = kElementwise, .vjp = [](const Backward& b) { return times(b, 1 - square(b.output())); }};
 Tensor tanh(const Tensor& x) { return apply(kTanh, {to_inexact(x)}); }
 
 const Op kSigmoid{

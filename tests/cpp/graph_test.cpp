@@ -28,7 +28,8 @@ TEST(Graph, OneCaptureRunsAtEverySize) {
     return reshape(slice(joined, 0, -x.size(0) - 1, Range::kEnd, 2), {-1}) / x.size(0) + mean(x);
   };
   const Graph graph = capture_on_rows(function);
-  for (int count = 1; count < 7; ++count) EXPECT_EQ(to_vector<float>(run(graph, rows(count))), to_vector<float>(function(rows(count))));
+  for (int count = 1; count < 7; ++count)
+    EXPECT_EQ(to_vector<float>(run(graph, rows(count))), to_vector<float>(function(rows(count))));
 }
 
 TEST(Graph, ShapeArithmeticOnTensorsFoldsIntoSizes) {

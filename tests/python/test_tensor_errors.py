@@ -15,6 +15,8 @@ CASES = [
     ("paddle.arange(2) % paddle.arange(2)", (ValueError, ZeroDivisionError), "remainder: .*zero"),
     ("paddle.divide(x, x, rounding_mode='up')", ValueError, "divide: rounding_mode"),
     ("x.clip(2, 1)", ValueError, "clip: min"),
+    ("paddle.arange(0, 1, 1e-300)", ValueError, "arange: .*too many steps"),
+    ("paddle.empty([10**7, 10**7])", MemoryError, "empty: .*out of memory"),
     ("x.scale(act='nothing')", ValueError, "scale: act"),
     ("x.sum(2)", AXIS_ERROR, "sum: .*2"),
     ("x.sum([0, -2])", ValueError, "sum: "),

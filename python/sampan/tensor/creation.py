@@ -210,7 +210,11 @@ def arange(
         precision = dtypes.float32 if dtype_or_default(dtype) is dtypes.float32 else dtypes.float64
         if all(isinstance(bound, (int, float)) for bound in bounds):
             rounded = np.array(bounds, dtypes.NUMPY_TYPES[precision])
-            count = math.ceil((rounded[1] - rounded[0]) / rounded[2])
+            with np.errstate(all="ignore"):
+                span = (rounded[1] - rounded[0]) / rounded[2]
+            if not abs(span) < 2**62:
+                raise ValueError(f"arange: there are too many steps of {stride} from {first} to {last}")
+            count = math.ceil(span)
         else:
             steps = (to_tensor(last, precision) - to_tensor(first, precision)) / to_tensor(stride, precision)
             count = _bound(_C.cast(_C.ceil(steps), dtypes.int64))

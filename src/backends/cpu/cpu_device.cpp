@@ -35,7 +35,9 @@ class CpuDevice final : public Device {
     return found != kernels_.end() && (found->second.accepts == nullptr || found->second.accepts(call));
   }
   void run(const Call& call, std::span<const Tensor> outputs) override { kernels_.at(&call.op).run(call, outputs); }
-  std::unique_ptr<FusedKernel> compile(const Graph& elementwise) override { return std::make_unique<TileKernel>(elementwise); }
+  std::unique_ptr<FusedKernel> compile(const Graph& elementwise) override {
+    return std::make_unique<TileKernel>(elementwise);
+  }
 
  private:
   std::unordered_map<const Op*, Kernel> kernels_;

@@ -53,7 +53,8 @@ std::string_view choose() {
 const IsaKernels* load(std::string_view isa) {
   void* library = dlopen(library_path(isa).c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = library != nullptr ? dlsym(library, "sampan_cpu_kernels") : nullptr;
-  if (entry == nullptr) fail(ErrorKind::kRuntime, "cpu", "cannot load its kernels: ", static_cast<const char*>(dlerror()));
+  if (entry == nullptr)
+    fail(ErrorKind::kRuntime, "cpu", "cannot load its kernels: ", static_cast<const char*>(dlerror()));
   return reinterpret_cast<const IsaKernels* (*)()>(entry)();
 }
 

@@ -10,7 +10,8 @@ class TileKernel final : public FusedKernel {
  public:
   explicit TileKernel(const Graph& graph) : mapping_(lower(graph, false)), reducing_(lower(graph, true)) {}
 
-  void run(const Ints& space, std::span<const Tensor> inputs, std::span<const Tensor> outputs, Reducer reducer) const override;
+  void run(const Ints& space, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+           Reducer reducer) const override;
 
  private:
   TileProgram mapping_;
