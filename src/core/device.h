@@ -25,6 +25,14 @@ class FusedKernel {
                    Reducer reducer) const = 0;
 };
 
+// A kernel for one node of a compiled graph, which has taken what it needs from the node's constant inputs. Those have
+// no data any more when it runs. Any number of threads may run it at once.
+class PreparedKernel {
+ public:
+  virtual ~PreparedKernel() = default;
+  virtual void run(const Call& call, std::span<const Tensor> outputs) const = 0;
+};
+
 // Work may be queued: only `copy_to_host` and `synchronize` have to wait for it. An op that a device does not support
 // is decomposed if it has a body, and otherwise runs on the host and is reported once.
 class Device {
@@ -43,6 +51,10 @@ class Device {
   virtual bool supports(const Call& call) const = 0;
   // The outputs come with their specs and no memory.
   virtual void run(const Call& call, std::span<const Tensor> outputs) = 0;
+  // The constant inputs have data. The others have none, and sizes may be symbolic. Null if there is nothing to gain.
+  virtual std::unique_ptr<PreparedKernel> prepare(const Call& /*call*/) { return nullptr; }
+  // Whether `prepare` would give a kernel. No input needs data. The compiler asks before it fuses.
+  virtual bool prepares(const Call& /*call*/) const { return false; }
   // Null if the device cannot.
   virtual std::unique_ptr<FusedKernel> compile(const Graph& elementwise) = 0;
 };

@@ -9,14 +9,16 @@
 namespace sampan {
 
 Storage::Storage(Device& device, size_t bytes) : device_(&device), data_(inline_), bytes_(bytes) {
-  if (bytes > kInlineBytes || &device != &host_device()) data_ = static_cast<std::byte*>(device.allocate(bytes));
+  if (bytes <= kInlineBytes && &device == &host_device()) return;
+  data_ = static_cast<std::byte*>(device.allocate(bytes));
+  owns_data_ = true;
 }
 
 Storage::Storage(Device& device, void* data, size_t bytes, std::shared_ptr<void> owner)
     : device_(&device), data_(static_cast<std::byte*>(data)), bytes_(bytes), owner_(std::move(owner)), exposed_(true) {}
 
 Storage::~Storage() {
-  if (data_ != inline_ && owner_.use_count() == 0) device_->free(data_);
+  if (owns_data_) device_->free(data_);
 }
 
 void Storage::pin_layout() {
@@ -30,10 +32,10 @@ void Storage::pin_layout() {
 void Storage::adopt_row_major(Storage& copy) {
   for (int idle = 0; !pins_.compare_exchange_weak(idle, -1, std::memory_order_acquire); idle = 0) sched_yield();
   if (is_channels_last()) {
-    if (data_ == inline_) {
-      std::memcpy(inline_, copy.data_, bytes_);
-    } else {
+    if (owns_data_) {
       std::swap(data_, copy.data_);
+    } else {
+      std::memcpy(data_, copy.data_, bytes_);
     }
     channels_last_.store(false, std::memory_order_release);
   }

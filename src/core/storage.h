@@ -19,7 +19,7 @@ class Device;
 class Storage final : public RefCounted {
  public:
   Storage(Device& device, size_t bytes);
-  // Memory that belongs to someone else, and lives as long as `owner`.
+  // Memory that belongs to someone else, and lives as long as `owner`, if there is one.
   Storage(Device& device, void* data, size_t bytes, std::shared_ptr<void> owner);
   ~Storage() override;
 
@@ -59,6 +59,7 @@ class Storage final : public RefCounted {
   std::atomic<int> pins_{0};  // -1 during a conversion
   std::atomic<bool> channels_last_{false};
   bool exposed_ = false;
+  bool owns_data_ = false;
   alignas(16) std::byte inline_[kInlineBytes];
 };
 

@@ -96,7 +96,9 @@ void attach_storage(const Tensor& x, bool channels_last) {
       fail(ErrorKind::kMemory, state.device->name(), "out of memory: the shape ", dims, " has too many elements");
     }
   }
-  state.storage = make_ref<Storage>(*state.device, bytes);
+  std::byte* planned = std::exchange(state.planned_memory, nullptr);
+  state.storage = planned != nullptr ? make_ref<Storage>(*state.device, planned, bytes, nullptr)
+                                     : make_ref<Storage>(*state.device, bytes);
   state.placement = {row_major_strides(dims), 0};
   if (channels_last && layouts_differ(dims)) state.storage->mark_channels_last();
 }

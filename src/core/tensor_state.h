@@ -31,6 +31,8 @@ struct TensorState final : TensorHeader {
   // Row-major while the storage is channels-last: kernels read `strides_of`.
   Placement placement;
   Edge history;
+  // Memory that a compiled graph has planned for this tensor, which `attach_storage` then takes.
+  std::byte* planned_memory = nullptr;
   // A ViewLink (graph/views.h), if this is a view.
   Ref<Chained> view;
   // How often a write gave this tensor a new history. Its views compare it with the count that they last saw.

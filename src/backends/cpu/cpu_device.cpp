@@ -31,8 +31,15 @@ class CpuDevice final : public Device {
   void synchronize() override {}
 
   bool supports(const Call& call) const override {
-    const auto found = kernels_.find(&call.op);
-    return found != kernels_.end() && (found->second.accepts == nullptr || found->second.accepts(call));
+    const Kernel* kernel = accepting(call);
+    return kernel != nullptr && kernel->run != nullptr;
+  }
+  bool prepares(const Call& call) const override {
+    const Kernel* kernel = accepting(call);
+    return kernel != nullptr && kernel->prepare != nullptr;
+  }
+  std::unique_ptr<PreparedKernel> prepare(const Call& call) override {
+    return prepares(call) ? kernels_.at(&call.op).prepare(call) : nullptr;
   }
   void run(const Call& call, std::span<const Tensor> outputs) override { kernels_.at(&call.op).run(call, outputs); }
   std::unique_ptr<FusedKernel> compile(const Graph& elementwise) override {
@@ -40,6 +47,12 @@ class CpuDevice final : public Device {
   }
 
  private:
+  const Kernel* accepting(const Call& call) const {
+    const auto found = kernels_.find(&call.op);
+    if (found == kernels_.end()) return nullptr;
+    return found->second.accepts == nullptr || found->second.accepts(call) ? &found->second : nullptr;
+  }
+
   std::unordered_map<const Op*, Kernel> kernels_;
 };
 

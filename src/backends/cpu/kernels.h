@@ -17,6 +17,8 @@ struct Kernel {
   void (*run)(const Call&, Outputs) = nullptr;
   // Null means every call. A composition whose call is not accepted runs as its body.
   bool (*accepts)(const Call&) = nullptr;
+  // In place of `run`, for an op that only compiled graphs hold. See Device::prepare.
+  std::unique_ptr<PreparedKernel> (*prepare)(const Call&) = nullptr;
 };
 using Kernels = std::span<const Kernel>;
 
