@@ -38,6 +38,7 @@ Kernels attention_kernels();
 Kernels batch_norm_kernels();
 Kernels convolution_kernels();
 Kernels creation_kernels();
+Kernels fused_layer_kernels();
 Kernels indexing_kernels();
 Kernels layer_norm_kernels();
 Kernels matmul_kernels();

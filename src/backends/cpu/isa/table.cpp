@@ -2,6 +2,7 @@
 
 #include "backends/cpu/isa/convolution_table.h"
 #include "backends/cpu/isa/image.h"
+#include "backends/cpu/isa/layer_table.h"
 #include "backends/cpu/isa/loop_table.h"
 #include "backends/cpu/isa/matrix_table.h"
 #include "backends/cpu/isa/random_table.h"
@@ -13,6 +14,7 @@ extern "C" [[gnu::visibility("default")]] const sampan::cpu::IsaKernels* sampan_
       .matrix = &isa::kMatrixKernels,
       .convolution = &isa::kConvolutionKernels,
       .image = &isa::kImageKernels,
+      .layers = &isa::kLayerKernels,
       .random = &isa::kRandomKernels,
   };
   return &kernels;

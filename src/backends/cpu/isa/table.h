@@ -4,6 +4,7 @@ namespace sampan::cpu {
 
 struct ConvolutionKernels;
 struct ImageKernels;
+struct LayerKernels;
 struct LoopKernels;
 struct MatrixKernels;
 struct RandomKernels;
@@ -14,6 +15,7 @@ struct IsaKernels {
   const MatrixKernels* matrix;
   const ConvolutionKernels* convolution;
   const ImageKernels* image;
+  const LayerKernels* layers;
   const RandomKernels* random;
 };
 

@@ -1,0 +1,112 @@
+#include <vector>
+
+#include "backends/cpu/instruction_set.h"
+#include "backends/cpu/isa/layer_table.h"
+#include "backends/cpu/kernels.h"
+#include "ops/fused_layers.h"
+
+namespace sampan::cpu {
+namespace {
+
+const float* floats_or_null(const Tensor& x) { return x.defined() ? data_of<float>(x) : nullptr; }
+
+// Without the weights' data.
+LayerSpec spec_of(const Call& call, int index) {
+  const ConvolutionLayer& layer = call.attrs<ConvolutionChain>().layers[index];
+  const Convolution& c = layer.convolution;
+  const Tensor& weight = call.input(ConvolutionChain::weight_of(index));
+  const auto axis = [&](int i) {
+    return WindowAxis{.kernel = weight.dim(2 + i), .stride = c.stride[i], .dilation = c.dilation[i]};
+  };
+  const int64_t outer = weight.dim(0), inner = weight.dim(1) * c.groups;
+  return {.window = {.in_channels = layer.transposed ? outer : inner,
+                     .out_channels = layer.transposed ? inner : outer,
+                     .groups = c.groups,
+                     .height = axis(0),
+                     .width = axis(1)},
+          .transposed = layer.transposed,
+          .epilogue = layer.epilogue};
+}
+
+int layer_count(const Call& call) { return static_cast<int>(call.attrs<ConvolutionChain>().layers.size()); }
+
+bool accepts_chain(const Call& call) {
+  return layer_count(call) == 1 && !call.input(ConvolutionChain::kGate).defined() &&
+         call.input(ConvolutionChain::weight_of(0)).numel() > 0;
+}
+
+// The shape rule has checked the sizes, but gives only those of the chain's end.
+void place(WindowAxis& axis, const ConvolutionLayer& layer, int index, int64_t input) {
+  const Convolution& c = layer.convolution;
+  const int64_t reach = (axis.kernel - 1) * axis.dilation + 1;
+  axis.input = input;
+  axis.pad = c.before[index].value();
+  const int64_t padding = axis.pad + c.after[index].value();
+  axis.output = layer.transposed ? (input - 1) * axis.stride + reach - padding + c.output_padding[index].value()
+                                 : (input + padding - reach) / axis.stride + 1;
+}
+
+class PreparedChain final : public PreparedKernel {
+ public:
+  explicit PreparedChain(const Call& call) {
+    for (int i = 0; i < layer_count(call); ++i) {
+      const Tensor weight = row_major(call.input(ConvolutionChain::weight_of(i)));
+      const Tensor bias = row_major(call.input(ConvolutionChain::bias_of(i)));
+      LayerSpec spec = spec_of(call, i);
+      spec.weight = data_of<float>(weight);
+      spec.bias = data_of<float>(bias);
+      layers_.push_back({spec.window, isa_kernels().layers->prepare(spec)});
+    }
+  }
+
+  void run(const Call& call, Outputs outputs) const override {
+    float* const y = allocate_channels_last<float>(outputs[0]);
+    if (outputs[0].numel() == 0) return;
+    const Tensor& given = call.input(ConvolutionChain::kX);
+    const bool planar = layers_[0].kernel->reads_planes() && is_row_major(given) && !is_channels_last(given);
+    const Tensor x = planar ? given : channels_last(given);
+    Tensor gate = call.input(ConvolutionChain::kGate), residual = call.input(ConvolutionChain::kResidual);
+    if (gate.defined()) gate = channels_last(gate);
+    if (residual.defined()) residual = channels_last(residual);
+
+    SmallVector<ChainLink> links;
+    int64_t height = x.dim(2), width = x.dim(3);
+    for (int i = 0; const ConvolutionLayer& layer : call.attrs<ConvolutionChain>().layers) {
+      Window window = layers_[i].window;
+      window.batch = x.dim(0);
+      place(window.height, layer, 0, height);
+      place(window.width, layer, 1, width);
+      height = window.height.output;
+      width = window.width.output;
+      links.push_back({layers_[i++].kernel.get(), {.window = window}});
+    }
+    links[0].call.x = data_of<float>(x);
+    links[0].call.plane_stride = planar ? x.dim(2) * x.dim(3) : 0;
+    links[0].call.gate = floats_or_null(gate);
+    links.back().call.residual = floats_or_null(residual);
+    links.back().call.y = y;
+    isa_kernels().layers->run_chain(links);
+  }
+
+ private:
+  struct Layer {
+    Window window;
+    std::unique_ptr<PreparedLayer> kernel;
+  };
+  std::vector<Layer> layers_;
+};
+
+template <class Prepared>
+std::unique_ptr<PreparedKernel> prepare(const Call& call) {
+  return std::make_unique<Prepared>(call);
+}
+
+constexpr Kernel kKernels[] = {
+    {.op = &kConvolutionChain, .accepts = accepts_chain, .prepare = prepare<PreparedChain>},
+};
+
+}  // namespace
+
+Kernels fused_layer_kernels() { return kKernels; }
+
+}  // namespace sampan::cpu

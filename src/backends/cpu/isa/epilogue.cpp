@@ -1,0 +1,48 @@
+#include "backends/cpu/isa/epilogue.h"
+
+#include <numbers>
+
+#include "backends/cpu/isa/lanes.h"
+#include "backends/cpu/isa/vector_math.h"
+
+namespace sampan::cpu::isa {
+
+void activate_in_memory(const Epilogue& epilogue, Vec* values, int count) {
+  using enum Epilogue::Activation;
+  const auto map = [&](auto function) {
+    for (int i = 0; i < count; ++i) values[i] = function(values[i]);
+  };
+  constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
+  constexpr float kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const float alpha = epilogue.alpha, beta = epilogue.beta;
+  switch (epilogue.activation) {
+    case kLeakyRelu:
+      return map([&](Vec x) { return x < 0.0f ? x * alpha : x; });
+    case kHardsigmoid:
+      return map([&](Vec x) { return clamp(x * alpha + beta, 0, 1); });
+    case kSigmoid:
+      return map([](Vec x) { return sigmoid(x); });
+    case kSilu:
+      return map([](Vec x) { return x * sigmoid(x); });
+    case kTanh:
+      return map([](Vec x) { return tanh(x); });
+    case kGelu:
+      return map([](Vec x) { return x * (erf(x * kRootHalf) * 0.5f + 0.5f); });
+    case kGeluTanh:
+      return map([](Vec x) { return x * sigmoid(x * (x * x * (kSlope * 0.044715f) + kSlope)); });
+    case kNone:
+    case kClip:
+    case kHardswish:
+      return;
+  }
+}
+
+void finish_in_place(const Epilogue& epilogue, float* y, const float* residual, int64_t count) {
+  for_each_lanes(count, [&](int64_t at, auto lanes) {
+    Vec sums[1][1] = {{lanes.read(y + at)}};
+    finish(epilogue, sums, [&](int, int) { return lanes.read(residual + at); });
+    lanes.write(y + at, sums[0][0]);
+  });
+}
+
+}  // namespace sampan::cpu::isa

@@ -1,0 +1,13 @@
+// The kinds of prepared layer.
+#pragma once
+
+#include "backends/cpu/isa/layer_table.h"
+
+namespace sampan::cpu::isa {
+
+/// Any layer that is neither pointwise nor depthwise.
+std::unique_ptr<PreparedLayer> prepare_dense(const LayerSpec& spec);
+
+void run_chain(std::span<const ChainLink> links);
+
+}  // namespace sampan::cpu::isa

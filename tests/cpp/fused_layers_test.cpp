@@ -1,0 +1,117 @@
+// Prepared kernels against the bodies of their ops.
+#include "ops/fused_layers.h"
+
+#include <limits>
+#include <random>
+#include <vector>
+
+#include "core/device.h"
+#include "core/tensor_state.h"
+#include "graph/apply.h"
+#include "testing.h"
+
+namespace sampan {
+namespace {
+
+class Draws {
+ public:
+  int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(engine_() % (high - low + 1)); }
+  bool chance() { return between(0, 1) == 1; }
+
+  Tensor tensor(const Shape& shape, float bound = 1, bool with_nan = false) {
+    std::vector<float> values(static_cast<size_t>(element_count(shape).value()));
+    std::uniform_real_distribution<float> distribution(-bound, bound);
+    for (float& value : values) value = distribution(engine_);
+    if (with_nan) values[between(0, std::ssize(values) - 1)] = std::numeric_limits<float>::quiet_NaN();
+    return from_vector(values, shape);
+  }
+
+  Epilogue epilogue(bool with_residual) {
+    Epilogue drawn{.activation = static_cast<Epilogue::Activation>(between(0, 9)),
+                   .residual = static_cast<Epilogue::Residual>(with_residual ? between(1, 2) : 0),
+                   .alpha = 0.2f,
+                   .beta = 0.7f};
+    if (chance()) {
+      drawn.scale = chance() ? 1.5f : -0.75f;
+      drawn.shift = 0.25f;
+    }
+    return drawn;
+  }
+
+ private:
+  std::mt19937 engine_{0};
+};
+
+// The largest difference from the body's result, which is infinite if their NaNs differ.
+double error_of(const Call& call) {
+  const std::unique_ptr<PreparedKernel> kernel = host_device().prepare(call);
+  if (kernel == nullptr) return std::numeric_limits<double>::infinity();
+  const Tensors outputs{make_tensor(infer(call)[0], host_device())};
+  kernel->run(call, outputs);
+  const auto actual = to_vector<float>(outputs[0]), expected = to_vector<float>(call.op.body(call)[0]);
+  double error = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (std::isnan(actual[i]) != std::isnan(expected[i])) return std::numeric_limits<double>::infinity();
+    error = std::fmax(error, std::abs(actual[i] - expected[i]));
+  }
+  return error;
+}
+
+struct LayerPlan {
+  int64_t outputs;
+  Ints kernel{1, 1};
+  Ints stride{1, 1};
+  Ints dilation{1, 1};
+  int64_t groups = 1;
+  bool transposed = false;
+  // Otherwise each side gets a padding of its own.
+  bool centred = true;
+};
+
+// Draws the data, the epilogues, the residual and a NaN.
+double chain_error(Draws& draws, Shape shape, const std::vector<LayerPlan>& plans, bool gated = false) {
+  Tensors inputs{draws.tensor(shape, 2, draws.between(0, 3) == 0),
+                 gated ? draws.tensor({shape[0], shape[1], 1, 1}) : Tensor(), Tensor()};
+  const bool with_residual = draws.chance();
+  ConvolutionChain chain;
+  for (const LayerPlan& plan : plans) {
+    Convolution c{.stride = plan.stride, .dilation = plan.dilation, .groups = plan.groups};
+    for (int axis = 0; axis < 2; ++axis) {
+      const int64_t half = plan.kernel[axis] / 2 * plan.dilation[axis];
+      c.before.push_back(plan.centred ? half : draws.between(0, half + 2));
+      c.after.push_back(plan.centred ? half : draws.between(0, half + 2));
+      if (plan.transposed) c.output_padding.push_back(draws.between(0, plan.stride[axis] - 1));
+    }
+    const int64_t sources = shape[1].value() / plan.groups;
+    const Shape weight = plan.transposed ? Shape{shape[1], plan.outputs / plan.groups, plan.kernel[0], plan.kernel[1]}
+                                         : Shape{plan.outputs, sources, plan.kernel[0], plan.kernel[1]};
+    const auto terms = static_cast<float>(sources * plan.kernel[0] * plan.kernel[1]);
+    inputs.push_back(draws.tensor(weight, 2 / std::sqrt(terms)));
+    inputs.push_back(draws.tensor({plan.outputs}));
+    chain.layers.push_back({c, plan.transposed, draws.epilogue(with_residual && &plan == &plans.back())});
+    shape = layer_shape(chain.layers.back(), shape, weight);
+  }
+  if (with_residual) inputs[ConvolutionChain::kResidual] = draws.tensor(shape);
+  return error_of({kConvolutionChain, inputs, chain});
+}
+
+constexpr double kTolerance = 1e-4;
+
+TEST(FusedLayers, DenseAndTransposed) {
+  Draws draws;
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t groups = draws.between(1, 2);
+    const Shape x{draws.between(1, 2), groups * draws.between(1, 40), draws.between(9, 20), draws.between(9, 20)};
+    const LayerPlan layer{.outputs = groups * draws.between(1, 70),
+                          .kernel = {draws.between(1, 4), draws.between(2, 4)},
+                          .stride = {draws.between(1, 2), draws.between(1, 3)},
+                          .dilation = {draws.between(1, 2), draws.between(1, 2)},
+                          .groups = groups,
+                          .transposed = trial % 3 == 0,
+                          .centred = trial % 3 != 1};
+    EXPECT_LT(chain_error(draws, x, {layer}), kTolerance) << trial;
+  }
+}
+
+}  // namespace
+}  // namespace sampan
