@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <concepts>
 #include <cstdint>
 #include <span>
 
+#include "core/training.h"
 #include "graph/attributes.h"
 #include "sampan/tensor.h"
 
@@ -54,10 +56,23 @@ class Backward {
   ~Backward() = default;
 };
 
+// A derivative rule, or null. See NOTE [Inference only].
+class Derivative {
+ public:
+  using Rule = Grads (*)(const Backward&);
+
+  Derivative() = default;
+  template <std::convertible_to<Rule> Function>
+  constexpr Derivative(Function rule) : rule_(for_training<Rule>(rule)) {}
+  constexpr operator Rule() const { return rule_; }
+
+ private:
+  Rule rule_ = nullptr;
+};
+
 enum Trait : uint32_t {
   // Inputs broadcast, and each output element depends on one element of each. Such an op needs no kernel of its own,
-  // and
-  // no `saves`: its body and its derivative are traced once, and each runs in one pass (graph/fusion.h). It has no
+  // and no `saves`: its body and its derivative are traced once, and each runs in one pass (graph/fusion.h). It has no
   // attributes, so numbers are passed as 0-d inputs. Its `infer` only says the dtype, and is optional.
   kElementwise = 1U << 0,
   // Only the first output is differentiable. The others are for the derivative rule, which takes them as constants: so
@@ -86,7 +101,7 @@ struct Op {
   Specs (*infer)(const Call&) = nullptr;
   Tensors (*body)(const Call&) = nullptr;
   uint32_t saves = 0;
-  Grads (*vjp)(const Backward&) = nullptr;
+  Derivative vjp{};
   // A view has these instead of a kernel. `view` turns the input's placement into the output's, or returns false if a
   // copy is needed. `write_back` is the input as it would be after `value` was written through the view.
   bool (*view)(const Call&, const Spec& output, Placement&) = nullptr;

@@ -3,6 +3,7 @@
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/matrix_table.h"
 #include "backends/cpu/kernels.h"
+#include "core/training.h"
 #include "ops/attention.h"
 
 namespace sampan::cpu {
@@ -61,7 +62,7 @@ void run_attention(const Call& call, Outputs outputs) {
       .scale = static_cast<float>(scores.scale.value_or(1 / std::sqrt(static_cast<double>(key.dim(3))))),
       .causal = scores.causal,
   };
-  if (&call.op == &kAttentionGrad) {
+  if (kTrains && &call.op == &kAttentionGrad) {
     isa_kernels().matrix->attention_grad(problem, heads_of(call.input(4)), allocate<float>(outputs[0]),
                                          allocate<float>(outputs[1]), allocate<float>(outputs[2]));
   } else {
@@ -73,7 +74,7 @@ void run_attention(const Call& call, Outputs outputs) {
 
 Kernels attention_kernels() {
   static constexpr Kernel kKernels[] = {{&kAttention, run_attention, accepts},
-                                        {&kAttentionGrad, run_attention, accepts}};
+                                        for_training(Kernel{&kAttentionGrad, run_attention, accepts})};
   return kKernels;
 }
 

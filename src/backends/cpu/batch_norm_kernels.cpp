@@ -5,6 +5,7 @@
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/image_table.h"
 #include "backends/cpu/kernels.h"
+#include "core/training.h"
 #include "ops/batch_norm.h"
 
 namespace sampan::cpu {
@@ -101,7 +102,7 @@ Kernels batch_norm_kernels() {
   static constexpr std::array kKernels{
       Kernel{&kBatchNorm, batch_norm_kernel, is_filled_float32},
       Kernel{&kBatchNormTraining, batch_norm_training_kernel, is_filled_float32},
-      Kernel{&kBatchNormGrad, batch_norm_grad_kernel, is_filled_float32},
+      for_training(Kernel{&kBatchNormGrad, batch_norm_grad_kernel, is_filled_float32}),
   };
   return kKernels;
 }

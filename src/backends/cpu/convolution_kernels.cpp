@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels.h"
 #include "core/allocator.h"
 #include "core/thread_pool.h"
+#include "core/training.h"
 #include "ops/convolution.h"
 
 namespace sampan::cpu {
@@ -276,7 +277,7 @@ void run(const Call& call, Outputs outputs) {
 constexpr Kernel kKernels[] = {
     {&kConvolution, run<Forward>},
     {&kConvolutionTranspose, run<Transpose>},
-    {&kConvolutionWeightGrad, run<WeightGrad>},
+    for_training(Kernel{&kConvolutionWeightGrad, run<WeightGrad>}),
 };
 
 }  // namespace

@@ -29,12 +29,12 @@ SmallVector<InstructionSet> instruction_sets() {
 #endif
 }
 
-// Beside this library.
+// Beside this library, and named after it.
 std::string library_path(std::string_view isa) {
   Dl_info self;
   dladdr(reinterpret_cast<void*>(&instruction_sets), &self);
   const std::string_view path = self.dli_fname;
-  return text(path.substr(0, path.rfind('/') + 1), "libsampan_cpu_", isa, ".so");
+  return text(path.substr(0, path.rfind(".so")), "_cpu_", isa, ".so");
 }
 
 std::string_view choose() {

@@ -1,6 +1,7 @@
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/matrix_table.h"
 #include "backends/cpu/kernels.h"
+#include "core/training.h"
 #include "ops/layer_norm.h"
 
 namespace sampan::cpu {
@@ -30,7 +31,7 @@ void run_norm(const Call& call, Outputs outputs) {
                      .weight = weight.data(),
                      .epsilon = static_cast<float>(attributes.epsilon),
                      .centred = attributes.centred};
-  if (&call.op == &kLayerNormGrad) {
+  if (kTrains && &call.op == &kLayerNormGrad) {
     isa_kernels().matrix->row_norm_grad(norm, bias_or_grad.data(), allocate<float>(outputs[0]),
                                         allocate<float>(outputs[1]), allocate<float>(outputs[2]));
   } else {
@@ -44,7 +45,7 @@ Kernels layer_norm_kernels() {
   static constexpr Kernel kKernels[] = {
       {&kLayerNorm, run_norm, accepts},
       {&kRmsNorm, run_norm, accepts},
-      {&kLayerNormGrad, run_norm, accepts},
+      for_training(Kernel{&kLayerNormGrad, run_norm, accepts}),
   };
   return kKernels;
 }

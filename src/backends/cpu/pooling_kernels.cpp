@@ -4,6 +4,7 @@
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/image_table.h"
 #include "backends/cpu/kernels.h"
+#include "core/training.h"
 #include "ops/pooling.h"
 
 namespace sampan::cpu {
@@ -91,9 +92,9 @@ void avg_pool_grad_kernel(const Call& call, Outputs outputs) {
 Kernels pooling_kernels() {
   static constexpr std::array kKernels{
       Kernel{&kMaxPool, max_pool_kernel},
-      Kernel{&kMaxPoolGrad, max_pool_grad_kernel},
+      for_training(Kernel{&kMaxPoolGrad, max_pool_grad_kernel}),
       Kernel{&kAvgPool, avg_pool_kernel},
-      Kernel{&kAvgPoolGrad, avg_pool_grad_kernel},
+      for_training(Kernel{&kAvgPoolGrad, avg_pool_grad_kernel}),
   };
   return kKernels;
 }

@@ -4,6 +4,7 @@
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/matrix_table.h"
 #include "backends/cpu/kernels.h"
+#include "core/training.h"
 #include "ops/softmax.h"
 
 namespace sampan::cpu {
@@ -73,11 +74,11 @@ Kernels softmax_kernels() {
   static constexpr Kernel kKernels[] = {
       {&kSoftmax, run_softmax, first_input_is_float32},
       {&kLogSoftmax, run_softmax, first_input_is_float32},
-      {&kSoftmaxGrad, run_softmax_grad, first_input_is_float32},
-      {&kLogSoftmaxGrad, run_softmax_grad, first_input_is_float32},
+      for_training(Kernel{&kSoftmaxGrad, run_softmax_grad, first_input_is_float32}),
+      for_training(Kernel{&kLogSoftmaxGrad, run_softmax_grad, first_input_is_float32}),
       {&kClassIndices, run_class_indices},
       {&kSoftmaxCrossEntropy, run_cross_entropy, first_input_is_float32},
-      {&kSoftmaxCrossEntropyGrad, run_cross_entropy, first_input_is_float32},
+      for_training(Kernel{&kSoftmaxCrossEntropyGrad, run_cross_entropy, first_input_is_float32}),
   };
   return kKernels;
 }

@@ -1,6 +1,7 @@
 #include "backends/cpu/isa/convolution_direct.h"
 #include "backends/cpu/isa/convolution_table.h"
 #include "backends/cpu/isa/winograd.h"
+#include "core/training.h"
 
 namespace sampan::cpu::isa {
 namespace {
@@ -22,6 +23,7 @@ void weight_grad(const Window& window, const float* x, const float* dy, float* d
 
 }  // namespace
 
-const ConvolutionKernels kConvolutionKernels{.forward = forward, .input_grad = input_grad, .weight_grad = weight_grad};
+const ConvolutionKernels kConvolutionKernels{
+    .forward = forward, .input_grad = input_grad, .weight_grad = for_training(weight_grad)};
 
 }  // namespace sampan::cpu::isa

@@ -4,6 +4,7 @@
 #include "backends/cpu/isa/gemm.h"
 #include "backends/cpu/isa/row_norm.h"
 #include "backends/cpu/isa/softmax.h"
+#include "core/training.h"
 
 namespace sampan::cpu::isa {
 
@@ -11,13 +12,13 @@ const MatrixKernels kMatrixKernels{
     .gemm = gemm,
     .gemm_serial = gemm_serial,
     .softmax = softmax,
-    .softmax_grad = softmax_grad,
+    .softmax_grad = for_training(softmax_grad),
     .cross_entropy = cross_entropy,
-    .cross_entropy_grad = cross_entropy_grad,
+    .cross_entropy_grad = for_training(cross_entropy_grad),
     .row_norm = row_norm,
-    .row_norm_grad = row_norm_grad,
+    .row_norm_grad = for_training(row_norm_grad),
     .attention = attention,
-    .attention_grad = attention_grad,
+    .attention_grad = for_training(attention_grad),
 };
 
 }  // namespace sampan::cpu::isa

@@ -16,6 +16,7 @@ extern "C" [[gnu::visibility("default")]] const sampan::cpu::IsaKernels* sampan_
       .image = &isa::kImageKernels,
       .layers = &isa::kLayerKernels,
       .random = &isa::kRandomKernels,
+      .multiply_adds = isa::multiply_adds,
   };
   return &kernels;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 namespace sampan::cpu {
 
 struct ConvolutionKernels;
@@ -17,6 +19,12 @@ struct IsaKernels {
   const ImageKernels* image;
   const LayerKernels* layers;
   const RandomKernels* random;
+  // Keeps this core's float32 units full, from registers, and returns the number of operations that it did.
+  int64_t (*multiply_adds)(int64_t steps);
 };
+
+namespace isa {
+int64_t multiply_adds(int64_t steps);
+}
 
 }  // namespace sampan::cpu
