@@ -14,7 +14,8 @@ namespace {
 const ImportRule* rule_for(std::string_view name) {
   static const auto kRules = [] {
     std::unordered_map<std::string_view, const ImportRule*> rules;
-    for (const auto table : {creation_imports, indexing_imports, math_imports, movement_imports, network_imports}) {
+    for (const auto table :
+         {creation_imports, indexing_imports, legacy_imports, math_imports, movement_imports, network_imports}) {
       for (const ImportRule& rule : table()) rules.emplace(rule.name, &rule);
     }
     return rules;
@@ -105,11 +106,13 @@ class Importer {
 
 }  // namespace
 
+bool is_importable(std::string_view name) { return name == "data" || name == "fetch" || rule_for(name) != nullptr; }
+
 void check_importable(const Program& program, const std::string& path) {
   std::set<std::string_view> unknown;
   for (const Operation& operation : program.operations) {
     const std::string_view name = operation.name;
-    if (name != "data" && name != "fetch" && rule_for(name) == nullptr) unknown.insert(name);
+    if (!is_importable(name)) unknown.insert(name);
   }
   if (unknown.empty()) return;
   std::string names;

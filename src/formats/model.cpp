@@ -9,17 +9,93 @@
 #include "formats/importer.h"
 #include "formats/params_file.h"
 #include "formats/pir_json.h"
+#include "formats/translator.h"
 
 namespace sampan::formats {
+namespace {
+
+// `storage` keeps the bytes of a file.
+std::string_view program_bytes(const ModelSource& source, std::string& storage) {
+  const std::string& path = source.program_path;
+  const auto check_size = [&](int64_t size) {
+    check(size > 0, path, "the file is empty");
+    check(size <= kMaxProgramBytes, path, "it has ", size, " bytes, and a program may have ", kMaxProgramBytes);
+    return size;
+  };
+  if (!source.program_bytes) {
+    InputFile file(path);
+    storage = file.read_bytes(check_size(file.remaining()), "the program");
+  }
+  const std::string_view bytes = source.program_bytes.value_or(storage);
+  check_size(std::ssize(bytes));
+  check(bytes[0] != '\0', path, "it is not a Paddle model; weights start like this, so are the two files swapped?");
+  return bytes;
+}
+
+// Calls `read` with a legacy program, and names the file in its errors.
+template <class Read>
+auto with_program_desc(std::string_view bytes, const std::string& path, const Read& read) {
+  try {
+    return read(read_program_desc(bytes));
+  } catch (const Error& error) {
+    fail(error.kind(), path, error.what());
+  }
+}
+
+ProgramSummary summary_of(const ProgramDesc& desc) {
+  ProgramSummary summary{.is_legacy = true};
+  for (const BlockDesc& block : desc.blocks) {
+    for (const OpDesc& op : block.ops) ++summary.operation_counts[std::string(op.type)];
+  }
+  for (const auto& [type, count] : summary.operation_counts) {
+    if (!is_translatable(type)) summary.unsupported.push_back(type);
+  }
+  return summary;
+}
+
+ProgramSummary summary_of(Program program) {
+  ProgramSummary summary{.parameters = std::move(program.parameters)};
+  for (const Operation& operation : program.operations) ++summary.operation_counts[operation.name];
+  for (const auto& [name, count] : summary.operation_counts) {
+    if (!is_importable(name)) summary.unsupported.push_back(name);
+  }
+  return summary;
+}
+
+Program read_program(const ModelSource& source) {
+  std::string storage;
+  const std::string_view bytes = program_bytes(source, storage);
+  if (!is_program_desc(bytes)) return read_pir_json(bytes, source.program_path);
+  return with_program_desc(bytes, source.program_path, [](const ProgramDesc& desc) {
+    std::string names;
+    for (const std::string& name : summary_of(desc).unsupported) names += text(names.empty() ? "" : ", ", name);
+    if (!names.empty()) fail(ErrorKind::kNotImplemented, "it uses operations that are not supported", names);
+    return translate(desc);
+  });
+}
+
+}  // namespace
+
+ProgramSummary summarize_program(const ModelSource& source) {
+  std::string storage;
+  const std::string_view bytes = program_bytes(source, storage);
+  if (!is_program_desc(bytes)) return summary_of(read_pir_json(bytes, source.program_path));
+  return with_program_desc(bytes, source.program_path, [](const ProgramDesc& desc) {
+    ProgramSummary summary = summary_of(desc);
+    summary.parameters = parameters_of(desc);
+    return summary;
+  });
+}
+
+Model load_model(const ModelSource& source) {
+  Program program = read_program(source);
+  check_importable(program, source.program_path);
+  read_parameters(source, program.parameters);
+  return import_program(program, source.program_path);
+}
 
 Model load_model(const std::string& model_path, const std::string& params_path) {
-  Program program = read_pir_json(model_path);
-  check_importable(program, model_path);
-  if (!program.parameters.empty()) {
-    check(!params_path.empty(), model_path, "it has parameters, and no weights file was named");
-    read_parameters(params_path, model_path, program.parameters);
-  }
-  return import_program(program, model_path);
+  return load_model({.program_path = model_path, .weights_path = params_path});
 }
 
 void save_model(const Model& model, const std::string& model_path, const std::string& params_path) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "formats/program.h"
 #include "graph/graph.h"
+#include "sampan/model_source.h"
 
 namespace sampan::formats {
 
@@ -17,7 +19,19 @@ struct Model {
   std::vector<Parameter> parameters;
 };
 
-// A program with no parameters needs no file at `params_path`.
+// What can be told of a model without its weights. Operations go by their names in the file.
+struct ProgramSummary {
+  bool is_legacy = false;
+  std::map<std::string, int64_t> operation_counts;
+  std::vector<std::string> unsupported;
+  // They have no tensors.
+  std::vector<Parameter> parameters;
+};
+
+inline constexpr int64_t kMaxProgramBytes = int64_t{256} << 20;
+
+ProgramSummary summarize_program(const ModelSource& source);
+Model load_model(const ModelSource& source);
 Model load_model(const std::string& model_path, const std::string& params_path);
 // Neither file is replaced until both are written.
 void save_model(const Model& model, const std::string& model_path, const std::string& params_path);

@@ -1,35 +1,20 @@
 #include "formats/params_file.h"
 
 #include <algorithm>
+#include <filesystem>
 
-#include "formats/protobuf.h"
+#include "core/device.h"
+#include "core/tensor_state.h"
+#include "formats/program_desc.h"
 #include "graph/capture.h"
 
 namespace sampan::formats {
 namespace {
 
-// Paddle's number for each dtype, in the order of DType.
-constexpr int64_t kDTypeCodes[kDTypeCount] = {0, 21, 1, 2, 3, 20, 36, 37, 38, 32, 33, 4, 22, 5, 6, 23, 24};
 constexpr uint32_t kRecordVersion = 0;
-constexpr int kDTypeField = 1;
-constexpr int kSizeField = 2;
 constexpr int32_t kMaxDescriptionBytes = 1024;
 
 void sort_by_name(std::vector<Parameter>& parameters) { std::ranges::sort(parameters, {}, &Parameter::name); }
-
-std::optional<Spec> parse_description(std::string_view bytes) {
-  const auto fields = read_fields(bytes);
-  if (!fields) return std::nullopt;
-  Shape shape;
-  const int64_t* code = std::end(kDTypeCodes);
-  for (const Field& field : *fields) {
-    if (field.bytes) return std::nullopt;
-    if (field.number == kDTypeField) code = std::ranges::find(kDTypeCodes, field.value);
-    if (field.number == kSizeField) shape.push_back(field.value);
-  }
-  if (code == std::end(kDTypeCodes) || shape.size() > kMaxRank) return std::nullopt;
-  return Spec{shape, static_cast<DType>(code - kDTypeCodes)};
-}
 
 Spec read_header(InputFile& file, const std::string& what) {
   const auto expect = [&](bool holds) {
@@ -44,7 +29,7 @@ Spec read_header(InputFile& file, const std::string& what) {
   expect(file.read_number<uint32_t>(what) == kRecordVersion);
   const auto length = file.read_number<int32_t>(what);
   expect(length > 0 && length <= kMaxDescriptionBytes);
-  const std::optional<Spec> spec = parse_description(file.read_bytes(length, what));
+  const std::optional<Spec> spec = read_tensor_desc(file.read_bytes(length, what));
   expect(spec.has_value());
   return *spec;
 }
@@ -56,12 +41,40 @@ Tensor read_elements(InputFile& file, const Spec& spec, const std::string& what)
           " has the impossible shape ", spec.shape);
   }
   file.require(bytes, what);
-  const std::unique_ptr<uint8_t[]> elements = std::make_unique_for_overwrite<uint8_t[]>(static_cast<size_t>(bytes));
-  file.read(elements.get(), bytes, what);
+  Tensor tensor = make_tensor(spec, host_device());
+  auto* elements = allocate<uint8_t>(tensor);
+  file.read(elements, bytes, what);
   if (spec.dtype == DType::kBool) {
     for (int64_t i = 0; i < bytes; ++i) elements[i] = elements[i] != 0;
   }
-  return from_host(elements.get(), spec.shape, spec.dtype);
+  return &current_device() == &host_device() ? tensor : from_host(elements, spec.shape, spec.dtype);
+}
+
+// The file must hold just these.
+void read_from(InputFile file, const std::string& model_path, std::span<Parameter> parameters) {
+  check(file.remaining() > 0, file.path(), "the file is empty");
+  for (Parameter& parameter : parameters) {
+    const std::string what = "parameter " + parameter.name;
+    const Spec stored = read_header(file, what);
+    const Spec& wanted = parameter.spec;
+    const auto fits = [](Size size, Size declared) { return declared == -1 || size == declared; };
+    check(stored.dtype == wanted.dtype && std::ranges::equal(stored.shape, wanted.shape, fits), file.path(),
+          "it does not fit ", model_path, ": ", what, " is ", wanted.dtype, " ", wanted.shape, " there and ",
+          stored.dtype, " ", stored.shape, " here");
+    parameter.spec = stored;
+    parameter.tensor = read_elements(file, stored, what);
+  }
+  check(file.remaining() == 0, file.path(), "it does not fit ", model_path, ": ", file.remaining(),
+        " bytes follow the last of ", parameters.size(), " parameters");
+}
+
+// A name may have slashes, for which Paddle makes folders.
+std::string path_in_folder(const ModelSource& source, const std::string& name) {
+  const std::filesystem::path relative(name);
+  const bool stays = relative.is_relative() && std::ranges::count(relative, std::filesystem::path("..")) == 0;
+  check(stays && !name.empty() && name.find('\0') == std::string::npos, source.program_path, "the parameter name \"",
+        name.c_str(), "\" is not that of a file inside ", source.weights_path);
+  return source.weights_path / relative;
 }
 
 template <class Number>
@@ -71,21 +84,19 @@ void append_number(std::string& bytes, Number number) {
 
 }  // namespace
 
-void read_parameters(const std::string& path, const std::string& model_path, std::vector<Parameter>& parameters) {
+void read_parameters(const ModelSource& source, std::vector<Parameter>& parameters) {
+  if (parameters.empty()) return;
   const EagerScope eager;
-  InputFile file(path);
-  check(file.remaining() > 0, path, "the file is empty");
+  const std::string &path = source.weights_path, &model_path = source.program_path;
   sort_by_name(parameters);
+  if (source.weights_bytes) return read_from({path, *source.weights_bytes}, model_path, parameters);
+  check(!path.empty(), model_path, "it has parameters, and no weights file was named");
+  std::error_code reported_on_opening;
+  if (!std::filesystem::is_directory(path, reported_on_opening))
+    return read_from(InputFile(path), model_path, parameters);
   for (Parameter& parameter : parameters) {
-    const std::string what = "parameter " + parameter.name;
-    const Spec stored = read_header(file, what);
-    const Spec& wanted = parameter.spec;
-    check(stored.dtype == wanted.dtype && stored.shape == wanted.shape, path, "it does not fit ", model_path, ": ",
-          what, " is ", wanted.dtype, " ", wanted.shape, " there and ", stored.dtype, " ", stored.shape, " here");
-    parameter.tensor = read_elements(file, stored, what);
+    read_from(InputFile(path_in_folder(source, parameter.name)), model_path, {&parameter, 1});
   }
-  check(file.remaining() == 0, path, "it does not fit ", model_path, ": ", file.remaining(),
-        " bytes follow the last of ", parameters.size(), " parameters");
 }
 
 void write_parameters(OutputFile& file, std::vector<Parameter> parameters) {
@@ -95,9 +106,7 @@ void write_parameters(OutputFile& file, std::vector<Parameter> parameters) {
 
 std::string to_record(const Tensor& tensor) {
   const EagerScope eager;
-  std::string description;
-  append_varint_field(description, kDTypeField, kDTypeCodes[static_cast<int>(tensor.dtype())]);
-  for (const int64_t size : tensor.dims()) append_varint_field(description, kSizeField, size);
+  const std::string description = to_tensor_desc(tensor.spec());
   std::string record;
   append_number(record, kRecordVersion);
   append_number(record, uint64_t{0});  // levels of sequence offsets

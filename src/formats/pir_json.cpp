@@ -5,9 +5,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "formats/files.h"
-#include "formats/protobuf.h"
-
 namespace sampan::formats {
 namespace {
 
@@ -162,22 +159,7 @@ bool nests_too_deeply(std::string_view json) {
   return depth > kMaxJsonNesting;
 }
 
-// A legacy program is a protocol buffer that starts with its blocks.
-bool is_legacy_program(std::string_view bytes) {
-  const auto fields = read_fields(bytes);
-  return fields && fields->front().number == 1 && fields->front().bytes && read_fields(*fields->front().bytes);
-}
-
-Json parse(const std::string& path) {
-  InputFile file(path);
-  check(file.remaining() > 0, path, "the file is empty");
-  check(file.remaining() <= kMaxProgramBytes, path, "it has ", file.remaining(), " bytes, and a program may have ",
-        kMaxProgramBytes);
-  const std::string bytes = file.read_bytes(file.remaining(), "the program");
-  check(bytes[0] != '\0', path, "it is not a Paddle model; weights start like this, so are the two files swapped?");
-  if (bytes[0] == '\n' && is_legacy_program(bytes)) {
-    fail(ErrorKind::kNotImplemented, path, "the legacy .pdmodel format is not supported; export the model as .json");
-  }
+Json parse(std::string_view bytes, const std::string& path) {
   check(!nests_too_deeply(bytes), path, "it nests more than ", kMaxJsonNesting, " levels deep");
   try {
     return Json::parse(bytes);
@@ -264,8 +246,8 @@ Json write_operation(const Operation& operation) {
 
 }  // namespace
 
-Program read_pir_json(const std::string& path) {
-  const Json root = parse(path);
+Program read_pir_json(std::string_view bytes, const std::string& path) {
+  const Json root = parse(bytes, path);
   try {
     return read_program(root);
   } catch (const Error& error) {

@@ -8,10 +8,10 @@
 // The .json form of a program, which Paddle 3 exports.
 namespace sampan::formats {
 
-inline constexpr int64_t kMaxProgramBytes = int64_t{256} << 20;
 inline constexpr int kMaxJsonNesting = 128;
 
-Program read_pir_json(const std::string& path);
+// `path` is the file that errors name.
+Program read_pir_json(std::string_view bytes, const std::string& path);
 std::string to_pir_json(const Program& program);
 
 }  // namespace sampan::formats

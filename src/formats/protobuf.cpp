@@ -18,6 +18,13 @@ std::optional<uint64_t> take_varint(std::string_view& rest) {
   return std::nullopt;
 }
 
+void append_varint(std::string& message, uint64_t value) {
+  for (; value >= 0x80; value >>= 7) message += static_cast<char>(value | 0x80);
+  message += static_cast<char>(value);
+}
+
+}  // namespace
+
 std::optional<Field> take_field(std::string_view& rest) {
   const std::optional<uint64_t> key = take_varint(rest);
   if (!key) return std::nullopt;
@@ -41,23 +48,6 @@ std::optional<Field> take_field(std::string_view& rest) {
   field.bytes = rest.substr(0, *value);
   rest.remove_prefix(*value);
   return field;
-}
-
-void append_varint(std::string& message, uint64_t value) {
-  for (; value >= 0x80; value >>= 7) message += static_cast<char>(value | 0x80);
-  message += static_cast<char>(value);
-}
-
-}  // namespace
-
-std::optional<std::vector<Field>> read_fields(std::string_view message) {
-  std::vector<Field> fields;
-  while (!message.empty()) {
-    const std::optional<Field> field = take_field(message);
-    if (!field) return std::nullopt;
-    fields.push_back(*field);
-  }
-  return fields;
 }
 
 void append_varint_field(std::string& message, int number, int64_t value) {

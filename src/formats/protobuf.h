@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 // The protocol buffer wire format, with no schema.
 namespace sampan::formats {
@@ -17,8 +16,8 @@ struct Field {
   std::optional<std::string_view> bytes;
 };
 
-// The fields of a message in order, or nothing if the bytes are not one.
-std::optional<std::vector<Field>> read_fields(std::string_view message);
+// Removes the first field of a message. Nothing if the bytes do not start with one.
+std::optional<Field> take_field(std::string_view& rest);
 void append_varint_field(std::string& message, int number, int64_t value);
 
 }  // namespace sampan::formats

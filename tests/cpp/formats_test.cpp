@@ -43,12 +43,13 @@ TEST(Protobuf, VarintsSurviveARoundTripAndACutIsRefused) {
   for (const int64_t value : {int64_t{0}, int64_t{300}, int64_t{-1}, std::numeric_limits<int64_t>::max()}) {
     std::string message;
     append_varint_field(message, 17, value);
-    const auto fields = read_fields(message);
-    ASSERT_TRUE(fields && fields->size() == 1);
-    EXPECT_EQ(fields->front().number, 17U);
-    EXPECT_EQ(fields->front().value, value);
-    message.pop_back();
-    EXPECT_FALSE(read_fields(message).has_value());
+    std::string_view rest = message;
+    const Field field = take_field(rest).value_or(Field());
+    EXPECT_TRUE(rest.empty());
+    EXPECT_EQ(field.number, 17U);
+    EXPECT_EQ(field.value, value);
+    rest = std::string_view(message).substr(0, message.size() - 1);
+    EXPECT_FALSE(take_field(rest).has_value());
   }
 }
 

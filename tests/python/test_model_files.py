@@ -104,12 +104,6 @@ def test_a_fault_in_an_operation_is_placed(files):
         predict(*files)
 
 
-def test_a_legacy_model_is_refused_by_name(tmp_path):
-    (tmp_path / "old.pdmodel").write_bytes(b"\x0a\x04\x08\x00\x10\x00")
-    with pytest.raises(NotImplementedError, match=r"old\.pdmodel: the legacy \.pdmodel format"):
-        paddle.jit.load(tmp_path / "old")
-
-
 def test_the_limits_of_nesting_and_size(files):
     files[0].write_text("[" * 129 + "]" * 129)
     with pytest.raises(ValueError, match="more than 128 levels"):

@@ -1,0 +1,155 @@
+// The legacy forms of elementwise ops, activations, reductions and matrix products.
+#include "formats/program_builder.h"
+#include "formats/translator.h"
+
+namespace sampan::formats {
+namespace {
+
+// `axis` lines the operand of fewer axes up with the other from that axis on.
+void align(Translator& translator, const OpDesc& op, Operation& operation) {
+  const int64_t axis = op.number("axis", -1).integer();
+  if (axis == -1) return;
+  Operation aligned;
+  aligned.name = "legacy.align";
+  aligned.operands = operation.operands;
+  aligned.attributes = {int32("axis", axis)};
+  for (ValueNumber& operand : operation.operands) aligned.results.push_back({operand = translator.new_value(), {}});
+  translator.emit(std::move(aligned));
+}
+
+constexpr LegacyRule binary(std::string_view type, std::string_view name = {}) {
+  return {type, name, "X Y", "Out", "", align};
+}
+
+void reduce_all(Translator& translator, const OpDesc& op, Operation& operation) {
+  if (op.number("reduce_all").integer() != 0) operation.operands[1] = translator.constant({});
+}
+
+constexpr LegacyRule reduction(std::string_view type, std::string_view name = {}) {
+  return {type, name, "X @dim|@axis=0", "Out+", "keepdim<keep_dim dtype<out_dtype=-1", reduce_all};
+}
+
+constexpr LegacyRule kRules[] = {
+    binary("elementwise_add", "add"),
+    binary("elementwise_sub", "subtract"),
+    binary("elementwise_mul", "multiply"),
+    binary("elementwise_div", "divide"),
+    binary("elementwise_floordiv", "floor_divide"),
+    binary("elementwise_mod", "remainder"),
+    binary("elementwise_pow"),
+    binary("elementwise_max", "maximum"),
+    binary("elementwise_min", "minimum"),
+    binary("elementwise_fmax", "fmax"),
+    binary("elementwise_fmin", "fmin"),
+    {"atan2", "", "X1 X2"},
+    {"pow", "legacy.pow", "X FactorTensor|@factor=1"},
+    {"scale", "", "X ScaleTensor|@scale=1", "Out", "bias=0 bias_after_scale=1"},
+    {"clip", "", "X Min|@min Max|@max"},
+    {"where", "", "Condition X Y"},
+    {"lerp", "", "X Y Weight"},
+    {"sum", "add_n", "X*"},
+    {"cast", "", "X", "Out", "dtype<out_dtype"},
+
+    {"abs"},
+    {"sign"},
+    {"square"},
+    {"reciprocal"},
+    {"floor"},
+    {"ceil"},
+    {"round"},
+    {"trunc"},
+    {"sqrt"},
+    {"rsqrt"},
+    {"exp"},
+    {"expm1"},
+    {"log"},
+    {"log1p"},
+    {"log2"},
+    {"log10"},
+    {"sin"},
+    {"cos"},
+    {"tan"},
+    {"asin"},
+    {"acos"},
+    {"atan"},
+    {"sinh"},
+    {"cosh"},
+    {"tanh"},
+    {"sigmoid"},
+    {"erf"},
+    {"conj"},
+    {"real"},
+    {"imag"},
+    {"complex", "", "X Y"},
+    {"as_real"},
+    {"as_complex"},
+
+    binary("equal"),
+    binary("not_equal"),
+    binary("less_than"),
+    binary("less_equal"),
+    binary("greater_than"),
+    binary("greater_equal"),
+    {"isnan_v2", "isnan"},
+    {"isinf_v2", "isinf"},
+    {"isfinite_v2", "isfinite"},
+    binary("logical_and"),
+    binary("logical_or"),
+    binary("logical_xor"),
+    {"logical_not"},
+    binary("bitwise_and"),
+    binary("bitwise_or"),
+    binary("bitwise_xor"),
+    {"bitwise_not"},
+
+    {"relu"},
+    {"relu6", "legacy.relu6", "X", "Out", "threshold=6"},
+    {"leaky_relu", "", "X", "Out", "negative_slope<alpha=0.02"},
+    {"prelu", "", "X Alpha", "Out", "mode=all"},
+    {"elu", "", "X", "Out", "alpha=1"},
+    {"celu", "", "X", "Out", "alpha=1"},
+    {"selu"},
+    {"gelu"},
+    {"silu"},
+    {"swish", "legacy.swish", "X", "Out", "beta=1"},
+    {"mish"},
+    {"softplus", "", "X", "Out", "beta=1 threshold=20"},
+    {"logsigmoid"},
+    {"hard_sigmoid", "hardsigmoid", "X", "Out", "slope=0.2 offset=0.5"},
+    {"hard_swish", "legacy.hard_swish", "X", "Out", "threshold=6 scale=6 offset=3"},
+    {"brelu", "hardtanh", "X", "Out", "t_min=0 t_max=24"},
+    {"softsign"},
+    {"tanh_shrink"},
+    {"softshrink", "", "X", "Out", "threshold<lambda=0.5"},
+    {"hard_shrink", "hardshrink", "X", "Out", "threshold=0.5"},
+    {"thresholded_relu", "", "X", "Out", "threshold=1"},
+
+    reduction("reduce_sum", "sum"),
+    reduction("reduce_prod", "prod"),
+    reduction("reduce_mean", "mean"),
+    reduction("reduce_max", "max"),
+    reduction("reduce_min", "min"),
+    reduction("reduce_amax", "amax"),
+    reduction("reduce_amin", "amin"),
+    reduction("reduce_all", "all"),
+    reduction("reduce_any", "any"),
+    reduction("logsumexp"),
+    reduction("frobenius_norm"),
+    {"mean", "mean_all", "X", "Out+"},
+    {"p_norm", "", "X", "Out+", "porder=2 axis=-1"},
+    {"cumsum", "", "X @axis=-1"},
+    {"cumprod"},
+
+    {"matmul_v2", "matmul", "X Y", "Out+", "transpose_x<trans_x transpose_y<trans_y"},
+    {"matmul", "legacy.matmul", "X Y", "Out+", "alpha=1"},
+    {"mul", "legacy.mul", "X Y", "Out", "x_num_col_dims=1 y_num_col_dims=1"},
+    {"bmm", "", "X Y"},
+    {"mv", "", "X Vec"},
+    {"addmm", "", "Input X Y", "Out", "alpha<Alpha=1 beta<Beta=1"},
+};
+
+}  // namespace
+
+std::span<const LegacyRule> legacy_math() { return kRules; }
+
+}  // namespace sampan::formats

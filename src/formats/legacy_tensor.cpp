@@ -1,0 +1,154 @@
+// The legacy forms of the ops that make, move, index and sort tensors.
+#include <charconv>
+
+#include "formats/program_builder.h"
+#include "formats/translator.h"
+
+namespace sampan::formats {
+namespace {
+
+template <class Number>
+std::optional<Scalar> parse_whole(std::string_view digits) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  return end == digits.end() && error == std::errc() ? std::optional<Scalar>(number) : std::nullopt;
+}
+
+// The attribute `value` is a float32, so `str_value` spells the number out.
+Scalar fill_value(const OpDesc& op) {
+  const Attribute* spelled = op.attribute("str_value");
+  std::optional<Scalar> value = op.number("value");
+  if (spelled != nullptr && !spelled->text.empty()) {
+    value = parse_whole<int64_t>(spelled->text);
+    if (!value) value = parse_whole<double>(spelled->text);
+    if (!value) fail(ErrorKind::kValue, op.type, "its value ", spelled->text, " is not a number");
+  }
+  return *value;
+}
+
+void exact_value(Translator& /*translator*/, const OpDesc& op, Operation& operation) {
+  set_attribute(operation, {"value", Attribute::Kind::kFloat64, {fill_value(op)}});
+}
+
+void fill_constant(Translator& translator, const OpDesc& op, Operation& operation) {
+  exact_value(translator, op, operation);
+  ValueNumber &value = operation.operands[0], &shape = operation.operands[1];
+  if (value == kAbsent && shape == kAbsent) {
+    operation.operands.clear();
+    return;
+  }
+  operation.name = "full_with_tensor";
+  if (value == kAbsent) value = translator.constant({fill_value(op)});
+  if (shape == kAbsent) shape = translator.operand(op, "@shape");
+}
+
+// Before 2.5 each dtype had an attribute of its own.
+void listed_values(Translator& /*translator*/, const OpDesc& op, Operation& operation) {
+  for (const Attribute& attribute : op.attributes) {
+    if (attribute.name.ends_with("_values") && !attribute.numbers.empty()) {
+      set_attribute(operation, {"values", Attribute::Kind::kArray, attribute.numbers});
+    }
+  }
+}
+
+void set_value(Translator& translator, const OpDesc& op, Operation& operation) {
+  const ValueNumber value = translator.operand(op, "ValueTensor");
+  if (value == kAbsent) return listed_values(translator, op, operation);
+  operation.name = "set_value_with_tensor";
+  operation.operands.insert(operation.operands.begin() + 1, value);
+}
+
+void split(Translator& /*translator*/, const OpDesc& op, Operation& operation) {
+  if (op.number("num").integer() <= 0) return;
+  operation.name = "split_with_num";
+  operation.operands.erase(operation.operands.begin() + 1);
+}
+
+constexpr LegacyRule kRules[] = {
+    {"fill_constant", "full", "ValueTensor ShapeTensor|ShapeTensorList*", "Out", "dtype=5", fill_constant},
+    {"fill_constant_batch_size_like", "full_batch_size_like", "Input", "Out",
+     "dtype=5 input_dim_idx=0 output_dim_idx=0", exact_value},
+    {"fill_any_like", "full_like", "X @value=0", "Out", "dtype=-1"},
+    {"fill_zeros_like", "full_like", "X @value=0", "Out", "dtype=-1"},
+    {"assign_value", "", "", "Out", "values=", listed_values},
+    {"empty", "", "ShapeTensor|ShapeTensorList*|@shape"},
+    {"linspace", "", "Start Stop Num", "Out", "dtype=5"},
+    {"eye", "", "@num_rows @num_columns=-1", "Out", "dtype=5"},
+    {"shape", "", "Input"},
+    {"size", "numel", "Input", "Out+"},
+    {"uniform_random", "uniform", "ShapeTensor|ShapeTensorList*|@shape @min=-1 @max=1", "Out", "dtype=5 seed=0"},
+    {"gaussian_random", "gaussian", "ShapeTensor|ShapeTensorList*|@shape", "Out", "dtype=5 seed=0 mean=0 std=1"},
+    {"randint", "", "ShapeTensor|ShapeTensorList*|@shape", "Out", "dtype=3"},
+    {"randperm", "", "", "Out", "dtype=3"},
+    {"bernoulli"},
+    {"multinomial", "", "X @num_samples=1"},
+
+    {"assign"},
+    {"memcpy"},
+    {"share_data"},
+    {"reshape", "", "X ShapeTensor*|Shape|@shape"},
+    {"reshape2", "reshape", "X ShapeTensor*|Shape|@shape"},
+    {"flatten_contiguous_range", "flatten"},
+    {"squeeze", "", "X @axes="},
+    {"squeeze2", "squeeze", "X @axes="},
+    {"unsqueeze", "", "X AxesTensorList*|AxesTensor|@axes"},
+    {"unsqueeze2", "unsqueeze", "X AxesTensorList*|AxesTensor|@axes"},
+    {"transpose", "", "X", "Out", "perm<axis"},
+    {"transpose2", "transpose", "X", "Out", "perm<axis"},
+    {"slice", "", "Input StartsTensor|StartsTensorList*|@starts EndsTensor|EndsTensorList*|@ends", "Out+"},
+    {"strided_slice", "",
+     "Input StartsTensor|StartsTensorList*|@starts EndsTensor|EndsTensorList*|@ends "
+     "StridesTensor|StridesTensorList*|@strides",
+     "Out+"},
+    {"set_value", "", "Input StartsTensorList*|@starts EndsTensorList*|@ends StepsTensorList*|@steps", "Out",
+     "decrease_axes= none_axes=", set_value},
+
+    {"concat", "", "X* AxisTensor|@axis=0"},
+    {"stack", "", "X*", "Y", "axis=0"},
+    {"split", "", "X SectionsTensorList*|@sections AxisTensor|@axis=0", "Out*", "", split},
+    {"unbind", "", "X", "Out*", "axis=0"},
+    {"unstack", "", "X", "Y*", "axis=0"},
+    {"expand", "tile", "X ExpandTimes|expand_times_tensor*|@expand_times"},
+    {"expand_v2", "expand", "X Shape|expand_shapes_tensor*|@shape"},
+    {"expand_as_v2", "expand_as", "X Y|target_tensor"},
+    {"broadcast_tensors", "", "X*", "Out*"},
+    {"meshgrid", "", "X*", "Out*"},
+    {"tile", "", "X RepeatTimes|repeat_times_tensor*|@repeat_times"},
+    {"flip"},
+    {"reverse", "flip"},
+    {"roll", "", "X ShiftsTensor|@shifts", "Out", "axis="},
+    {"diag_v2", "diag", "X", "Out", "offset=0 padding_value=0"},
+    {"diagonal", "", "Input"},
+    {"diag_embed", "", "Input"},
+    {"pad", "", "X @pad_value=0"},
+    {"pad3d", "", "X Paddings|@paddings", "Out", "pad_value<value=0 mode=constant"},
+
+    {"gather", "", "X Index Axis|@axis=0"},
+    {"index_select", "", "X Index", "Out", "axis<dim=0"},
+    {"gather_nd", "", "X Index", "Out+"},
+    {"take_along_axis", "", "Input Index", "Result", "axis<Axis"},
+    {"put_along_axis", "", "Input Index Value", "Result", "axis<Axis reduce<Reduce=assign include_self<Include_self=1"},
+    {"index_sample", "", "X Index"},
+    {"scatter", "", "X Ids Updates", "Out", "overwrite=1"},
+    {"scatter_nd_add", "", "X Index Updates"},
+    {"index_add", "", "X Index AddValue"},
+    {"index_put", "", "x indices* value", "out"},
+    {"where_index", "nonzero", "Condition"},
+    {"masked_select", "", "X Mask", "Y"},
+    {"lookup_table_v2", "embedding", "Ids W", "Out", "padding_idx=-1"},
+    {"lookup_table", "legacy.lookup_table", "Ids W", "Out", "padding_idx=-1"},
+    {"one_hot_v2", "one_hot", "X depth_tensor|@depth"},
+
+    {"arg_max", "argmax", "X @axis", "Out+", "dtype=-1"},
+    {"arg_min", "argmin", "X @axis", "Out+", "dtype=-1"},
+    {"argsort", "", "X", "Out Indices", "axis=-1"},
+    {"top_k", "topk", "X K|@k=1", "Out Indices", "axis=-1 largest=1"},
+    {"top_k_v2", "topk", "X K|@k=1", "Out Indices", "axis=-1 largest=1"},
+    {"searchsorted", "", "SortedSequence Values"},
+};
+
+}  // namespace
+
+std::span<const LegacyRule> legacy_tensor() { return kRules; }
+
+}  // namespace sampan::formats
