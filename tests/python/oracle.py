@@ -15,10 +15,14 @@ print(json.dumps([eval(expression) for expression in json.load(sys.stdin)]))
 """
 
 
+def run_on_paddle(*arguments, stdin=None):
+    """What the Python that has Paddle prints, given these arguments."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run([PADDLE, *arguments], input=stdin, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
 def on_paddle(expressions):
     """The value of each expression, which may use `paddle` and `np`, as JSON carries it."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    command = [PADDLE, "-c", _PROGRAM]
-    done = subprocess.run(command, input=json.dumps(expressions), env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+    return json.loads(run_on_paddle("-c", _PROGRAM, stdin=json.dumps(expressions)).splitlines()[-1])

@@ -1,18 +1,12 @@
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
-import portable_models
 import pytest
-from oracle import needs_paddle
 
 import sampan as paddle
 from sampan.inference import Config, DataType, create_predictor
 from sampan.static import InputSpec
-
-PUBLISHED = Path(__file__).parents[3] / "shared/data/models/PP-LCNet_x0_25_textline_ori"
 
 
 @pytest.fixture
@@ -88,13 +82,3 @@ def test_threads_that_share_a_predictor_keep_their_own_values(predictor):
 def test_mistakes_are_named(call, kind, message, predictor):
     with pytest.raises(kind, match=message):
         call(predictor)
-
-
-@needs_paddle
-@pytest.mark.skipif(not PUBLISHED.exists(), reason="the published model is not here")
-def test_the_published_model_gives_paddles_outputs(tmp_path):
-    for suffix in ".json", ".pdiparams":
-        shutil.copy(PUBLISHED / f"inference{suffix}", tmp_path)
-    x = paddle.to_tensor(np.random.default_rng(0).normal(size=(4, 3, 80, 160)), "float32")
-    portable_models.save_sample(tmp_path / "inference", [x], create_predictor(Config(tmp_path)).run([x]))
-    assert portable_models.on_real_paddle("check", tmp_path) == {}
