@@ -12,6 +12,9 @@ namespace formats {
 struct Model;
 }
 
+// Levels of offsets that cut a tensor's rows into sequences: {{0, 2, 5}} makes one of two rows and one of three.
+using Lod = std::vector<std::vector<int64_t>>;
+
 // Runs an exported model. Copies share its weights, and any number of threads may run one predictor at once.
 class Predictor {
  public:
@@ -26,6 +29,8 @@ class Predictor {
 
   // Inputs and outputs are in the order of their names. The outputs have no history.
   Tensors run(const Tensors& inputs) const;
+  // With offsets for each input, or for none, and for each output. Those of a tensor that is not ragged are empty.
+  Tensors run(const Tensors& inputs, const std::vector<Lod>& input_lods, std::vector<Lod>& output_lods) const;
 
  private:
   std::shared_ptr<const formats::Model> model_;

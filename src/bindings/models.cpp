@@ -4,6 +4,7 @@
 
 #include "bindings/bind.h"
 #include "formats/model.h"
+#include "formats/offsets.h"
 #include "formats/params_file.h"
 #include "graph/capture.h"
 #include "sampan/inference.h"
@@ -66,6 +67,7 @@ void save_model(const Graph& graph, std::vector<std::string> input_names, const 
 // The model's parameters become its last inputs, and are returned as (name, tensor, trainable).
 nb::tuple load_model(const nb::bytes& model_path, const nb::bytes& params_path) {
   Model model = formats::load_model(path_of(model_path), path_of(params_path));
+  formats::remove_offsets(path_of(model_path), model);
   model.graph = with_parameters_as_inputs(model);
   nb::list parameters;
   for (const formats::Parameter& parameter : std::exchange(model.parameters, {})) {

@@ -25,6 +25,12 @@ const Tensors& Use::list(int index) const {
   return value.tensors;
 }
 
+void Use::share_offsets(const Tensors& results) const {
+  for (const ImportedValue* value : operands_) {
+    if (value != nullptr) offsets_.share(value->tensors, results);
+  }
+}
+
 Shape Use::sizes(int index) const {
   Shape sizes;
   for (const Tensor& part : operand(index).tensors) {

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "formats/offsets.h"
 #include "formats/program.h"
 
 // A rule turns one Paddle operation into calls of public ops, which a capture records.
@@ -24,8 +25,8 @@ struct ImportedValue {
 class Use {
  public:
   // An absent operand is null.
-  Use(const Operation& operation, std::vector<const ImportedValue*> operands)
-      : operation_(operation), operands_(std::move(operands)) {}
+  Use(const Operation& operation, std::vector<const ImportedValue*> operands, Offsets& offsets)
+      : operation_(operation), operands_(std::move(operands)), offsets_(offsets) {}
 
   int operand_count() const { return static_cast<int>(operands_.size()); }
   bool has(int index) const { return index < operand_count() && operands_[static_cast<size_t>(index)] != nullptr; }
@@ -33,6 +34,9 @@ class Use {
   // Undefined if it is absent.
   Tensor optional_input(int index) const { return has(index) ? input(index) : Tensor(); }
   const Tensors& list(int index = 0) const;
+  Offsets& offsets() const { return offsets_; }
+  // Hands the operands' offsets on to the results that the rule gave none.
+  void share_offsets(const Tensors& results) const;
 
   // Operands that hold what the API takes as arguments. Sizes may be computed as the model runs.
   Shape sizes(int index) const;
@@ -72,6 +76,7 @@ class Use {
 
   const Operation& operation_;
   std::vector<const ImportedValue*> operands_;
+  Offsets& offsets_;
 };
 
 struct ImportRule {

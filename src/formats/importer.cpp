@@ -40,10 +40,11 @@ class Importer {
   }
 
   void add(const Operation& operation) {
-    const Use op(operation, operands_of(operation));
+    const Use op(operation, operands_of(operation), offsets_);
     if (operation.name == "fetch") return add_output(op);
     check(!operation.results.empty(), operation.name, "it has no result");
     const Tensors results = operation.name == "data" ? Tensors{add_input(op)} : (*rule_for(operation.name))(op);
+    op.share_offsets(results);
     if (operation.results[0].is_list) return define(operation.results[0].number, {.tensors = results, .is_list = true});
     for (int i = 0; i < std::min<int64_t>(results.size(), std::ssize(operation.results)); ++i) {
       if (results[i].defined()) define(operation.results[static_cast<size_t>(i)].number, {.tensors = {results[i]}});
@@ -60,7 +61,7 @@ class Importer {
       model_.output_names.push_back(output.first);
       outputs.push_back(output.second);
     }
-    model_.graph = capture_.finish(outputs);
+    model_.graph = offsets_.finish(capture_, outputs, model_);
     return std::move(model_);
   }
 
@@ -89,7 +90,7 @@ class Importer {
     for (Size& size : spec.shape) {
       if (size.value() < 0) size = Size::unknown();
     }
-    return capture_.add_input(spec);
+    return offsets_.add_input(capture_, spec, op.has("lod_level") ? op.integer("lod_level") : 0);
   }
 
   void add_output(const Use& op) {
@@ -99,6 +100,7 @@ class Importer {
 
   Capture capture_;
   Model model_;
+  Offsets offsets_;
   std::unordered_map<ValueNumber, ImportedValue> values_;
   std::set<std::string> seen_input_names_;
   std::map<int64_t, std::pair<std::string, Tensor>> outputs_;

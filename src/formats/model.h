@@ -17,6 +17,10 @@ struct Model {
   std::vector<std::string> output_names;
   // Their tensors are among the graph's constants, unless it does not use them.
   std::vector<Parameter> parameters;
+  // By input or output of an imported model: how many levels of offsets it has. See NOTE [Ragged data].
+  std::vector<int> input_levels{};
+  std::vector<bool> needs_offsets{};
+  std::vector<int> output_levels{};
 };
 
 // What can be told of a model without its weights. Operations go by their names in the file.
