@@ -8,12 +8,26 @@
 
 namespace sampan {
 
+namespace compiler {
+class Executable;
+}
 namespace formats {
 struct Model;
 }
 
 // Levels of offsets that cut a tensor's rows into sequences: {{0, 2, 5}} makes one of two rows and one of three.
 using Lod = std::vector<std::vector<int64_t>>;
+
+// One step of a compiled model. It may be several of the file's operations.
+struct StepTime {
+  std::string name;
+  // Of its first input and output.
+  Shape input;
+  Shape output;
+  double seconds = 0;
+  // Of products and convolutions, by the plain algorithm. Zero for other steps.
+  double flops = 0;
+};
 
 // Runs an exported model. Copies share its weights, and any number of threads may run one predictor at once.
 class Predictor {
@@ -27,13 +41,19 @@ class Predictor {
   std::vector<Spec> input_specs() const;
   std::vector<Spec> output_specs() const;
 
-  // Inputs and outputs are in the order of their names. The outputs have no history.
-  Tensors run(const Tensors& inputs) const;
+  // Inputs and outputs are in the order of their names. The outputs are row-major and have no history. If `steps` is
+  // given, the time of each is appended to it.
+  Tensors run(const Tensors& inputs, std::vector<StepTime>* steps = nullptr) const;
   // With offsets for each input, or for none, and for each output. Those of a tensor that is not ragged are empty.
-  Tensors run(const Tensors& inputs, const std::vector<Lod>& input_lods, std::vector<Lod>& output_lods) const;
+  Tensors run(const Tensors& inputs, const std::vector<Lod>& input_lods, std::vector<Lod>& output_lods,
+              std::vector<StepTime>* steps = nullptr) const;
+  // Returns the working memory that no run is using to the system. All predictors share it.
+  static void release_memory();
 
  private:
+  // Of its graph, only the specs.
   std::shared_ptr<const formats::Model> model_;
+  std::shared_ptr<const compiler::Executable> executable_;
   int threads_;
 };
 

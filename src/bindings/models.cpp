@@ -128,6 +128,18 @@ void bind_predictor(nb::module_& module) {
                           int threads) { new (self) Predictor(path_of(model_path), path_of(params_path), threads); })
       .def_prop_ro("inputs", [](const Predictor& self) { return described(self.input_names(), self.input_specs()); })
       .def_prop_ro("outputs", [](const Predictor& self) { return described(self.output_names(), self.output_specs()); })
+      .def("profile",
+           [](const Predictor& self, nb::handle inputs) {
+             const Tensors tensors = from_python<Tensors>(inputs, "Predictor.run");
+             std::vector<StepTime> steps;
+             without_gil([&] { self.run(tensors, &steps); });
+             nb::list rows;
+             for (const StepTime& step : steps) {
+               rows.append(
+                   nb::make_tuple(step.name, to_python(step.input), to_python(step.output), step.seconds, step.flops));
+             }
+             return rows;
+           })
       .def("run", [](const Predictor& self, nb::handle inputs) {
         const Tensors tensors = from_python<Tensors>(inputs, "Predictor.run");
         Tensors outputs;

@@ -22,6 +22,10 @@ Graph primitives_of(const Graph& graph) {
 
 }  // namespace
 
+Fusion::~Fusion() {
+  for (const Compiled* compiled = compiled_; compiled != nullptr;) delete std::exchange(compiled, compiled->next);
+}
+
 const Fusion& Fusion::of(const Call& call) {
   const auto matches = [&](const Fusion& fusion) {
     const Graph& graph = fusion.graph_;

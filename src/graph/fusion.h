@@ -30,6 +30,10 @@ class Fusion {
  public:
   Fusion(Graph graph, bool is_one_op) : graph_(std::move(graph)), is_one_op_(is_one_op) {}
 
+  Fusion(const Fusion&) = delete;
+  Fusion& operator=(const Fusion&) = delete;
+  ~Fusion();
+
   // The trace of an elementwise op on the call's dtypes.
   static const Fusion& of(const Call& call);
 

@@ -1,15 +1,33 @@
+#include "compiler/arena.h"
+#include "compiler/executable.h"
+#include "compiler/profile.h"
+#include "core/allocator.h"
+#include "core/tensor_state.h"
 #include "core/thread_pool.h"
 #include "formats/model.h"
 #include "formats/offsets.h"
-#include "sampan/autograd.h"
+#include "graph/layout.h"
 #include "sampan/inference.h"
-#include "sampan/ops/elementwise.h"
 
 namespace sampan {
+namespace {
 
-Predictor::Predictor(const std::string& model_path, const std::string& params_path, int threads)
-    : model_(std::make_shared<formats::Model>(formats::load_model(model_path, params_path))), threads_(threads) {
+// An output may be a weight, an input or another output, or a view of one, which the caller must not be able to change.
+bool can_be_handed_out(const Tensor& y) {
+  const Storage& storage = *state_of(y).storage;
+  return y.header()->use_count() == 1 && storage.use_count() == 1 && !storage.is_exposed() && is_row_major(y);
+}
+
+}  // namespace
+
+Predictor::Predictor(const std::string& model_path, const std::string& params_path, int threads) : threads_(threads) {
   check(threads >= 0, "Predictor", "the number of threads is ", threads);
+  const ThreadLimit limit(threads_ > 0 ? threads_ : thread_count());
+  formats::Model model = formats::load_model(model_path, params_path);
+  model.parameters.clear();
+  Graph specs{.values = model.graph.values, .inputs = model.graph.inputs, .outputs = model.graph.outputs};
+  executable_ = std::make_shared<compiler::Executable>(std::exchange(model.graph, std::move(specs)));
+  model_ = std::make_shared<formats::Model>(std::move(model));
 }
 
 const std::vector<std::string>& Predictor::input_names() const { return model_->input_names; }
@@ -23,20 +41,27 @@ std::vector<Spec> Predictor::output_specs() const {
   return formats::declared_specs(model_->graph, {first, first + std::ssize(output_names())});
 }
 
-Tensors Predictor::run(const Tensors& inputs) const {
+Tensors Predictor::run(const Tensors& inputs, std::vector<StepTime>* steps) const {
   std::vector<Lod> output_lods;
-  return run(inputs, {}, output_lods);
+  return run(inputs, {}, output_lods, steps);
 }
 
-Tensors Predictor::run(const Tensors& inputs, const std::vector<Lod>& input_lods, std::vector<Lod>& output_lods) const {
+Tensors Predictor::run(const Tensors& inputs, const std::vector<Lod>& input_lods, std::vector<Lod>& output_lods,
+                       std::vector<StepTime>* steps) const {
   formats::check_inputs("Predictor.run", *model_, inputs);
-  const GradMode no_history(false);
   const ThreadLimit limit(threads_ > 0 ? threads_ : thread_count());
-  Tensors outputs = run_graph(model_->graph, formats::with_offsets("Predictor.run", *model_, inputs, input_lods));
+  const Tensors all = formats::with_offsets("Predictor.run", *model_, inputs, input_lods);
+  Tensors outputs = steps != nullptr ? run_timed(*executable_, all, *steps) : executable_->run(all);
   output_lods = formats::take_offsets(*model_, outputs);
-  // An output may be a weight or an input, or a view of one, which the caller must not be able to change.
-  for (Tensor& output : outputs) output = clone(output);
+  for (Tensor& output : outputs) {
+    if (!can_be_handed_out(output)) output = row_major_copy(output);
+  }
   return outputs;
+}
+
+void Predictor::release_memory() {
+  compiler::release_idle_arenas();
+  release_cached_memory();
 }
 
 }  // namespace sampan

@@ -103,7 +103,7 @@ Specs infer_merge(const Call& call) {
     if (i++ == 0) {
       shape = part;
     } else if (merged.adds) {
-      check_addable(shape, part);
+      shape = broadcast_shapes("add", shape, part);
     } else {
       check(may_equal({shape[0], part[1], shape[2], shape[3]}, part), "concat", "the parts are ", shape, " and ", part,
             "; they may differ only on axis 1");

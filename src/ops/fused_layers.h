@@ -47,7 +47,7 @@ struct MergedImages {
   static constexpr int gate_of(int part) { return 2 * part + 1; }
 
   std::vector<Repeats> parts;
-  // The parts are added, and then have one shape. Otherwise they are concatenated along the channels.
+  // Or else the parts are concatenated along the channels. Added parts may broadcast, which a kernel need not accept.
   bool adds = false;
 };
 extern const Op kMergeImages;

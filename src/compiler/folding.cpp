@@ -1,0 +1,45 @@
+#include "compiler/folding.h"
+
+#include "graph/apply.h"
+
+namespace sampan::compiler {
+namespace {
+
+// How much larger than its inputs a folded result may be, so that a small file cannot ask for much memory at load.
+constexpr double kMostAddedElements = 1 << 20;
+
+double elements_of(const Shape& shape) {
+  double count = 1;
+  for (const Size size : shape) count *= static_cast<double>(size.value());
+  return count;
+}
+
+}  // namespace
+
+bool has_symbolic_sizes(const Attributes& attributes) {
+  bool found = false;
+  Attributes(attributes).map_sizes([&](Size size) {
+    found = found || size.is_symbolic();
+    return size;
+  });
+  return found;
+}
+
+Tensors folded(const Node& node, const Tensors& inputs, const Specs& outputs) {
+  if (node.op->has(kRandom) || has_symbolic_sizes(node.attributes)) return {};
+  double added = 0;
+  for (const Spec& output : outputs) {
+    if (is_symbolic(output.shape)) return {};
+    added += elements_of(output.shape);
+  }
+  for (const Tensor& input : inputs) added -= input.defined() ? elements_of(input.shape()) : 0;
+  if (added > kMostAddedElements) return {};
+  try {
+    return apply_all(*node.op, inputs, node.attributes.ref());
+  } catch (const Error&) {
+    // The run that reaches the node reports it. None may, if it is in a branch.
+    return {};
+  }
+}
+
+}  // namespace sampan::compiler

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "compiler/editor.h"
+
+// The rewrites that the passes (optimize.cpp) are tables of.
+namespace sampan::compiler {
+
+// simplify.cpp
+Value drop_identity(const Value& y);
+Value join_views(const Value& y);
+Value join_affines(const Value& y);
+Value pad_in_convolution(const Value& y);
+
+// recognize.cpp
+Value recognize_activation(const Value& y);
+Value recognize_norm(const Value& y);
+Value fold_into_norm(const Value& y);
+Value recognize_attention(const Value& y);
+
+// fuse_layers.cpp
+Value make_convolution_planar(const Value& y);
+Value start_convolution(const Value& y);
+Value start_linear(const Value& y);
+Value absorb_affine(const Value& y);
+Value absorb_activation(const Value& y);
+Value absorb_residual(const Value& y);
+Value move_before_view(const Value& y);
+
+// fuse_images.cpp
+Value factor_gate(const Value& y);
+Value absorb_gate(const Value& y);
+Value extend_chain(const Value& y);
+Value merge_images(const Value& y);
+
+// fuse_elementwise.cpp
+Value group_elementwise(const Value& y);
+
+}  // namespace sampan::compiler
