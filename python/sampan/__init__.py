@@ -59,7 +59,7 @@ from sampan import autograd
 from sampan.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 
 # isort: split
-from sampan import base, inference, io, jit, linalg, nn, optimizer, regularizer, static, utils, version
+from sampan import base, inference, io, jit, linalg, nn, optimizer, regularizer, static, utils, version, vision
 from sampan.base.param_attr import ParamAttr
 from sampan.framework.io import load, save
 from sampan.nn.parameter import create_parameter

@@ -138,6 +138,7 @@ void without_gil(FunctionRef<void()> work);
 // One for each file of this folder.
 void bind_autograd(nb::module_& module);
 void bind_convolution(nb::module_& module);
+void bind_detection(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_image(nb::module_& module);

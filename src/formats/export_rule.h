@@ -54,6 +54,7 @@ struct ExportRule {
 };
 
 // One for each export_*.cpp.
+std::span<const ExportRule> detection_exports();
 std::span<const ExportRule> indexing_exports();
 std::span<const ExportRule> math_exports();
 std::span<const ExportRule> movement_exports();

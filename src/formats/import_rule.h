@@ -100,6 +100,7 @@ struct ImportRule {
 
 // One for each import_*.cpp.
 std::span<const ImportRule> creation_imports();
+std::span<const ImportRule> detection_imports();
 std::span<const ImportRule> indexing_imports();
 std::span<const ImportRule> legacy_imports();
 std::span<const ImportRule> math_imports();

@@ -14,8 +14,8 @@ namespace {
 const ImportRule* rule_for(std::string_view name) {
   static const auto kRules = [] {
     std::unordered_map<std::string_view, const ImportRule*> rules;
-    for (const auto table :
-         {creation_imports, indexing_imports, legacy_imports, math_imports, movement_imports, network_imports}) {
+    for (const auto table : {creation_imports, detection_imports, indexing_imports, legacy_imports, math_imports,
+                             movement_imports, network_imports}) {
       for (const ImportRule& rule : table()) rules.emplace(rule.name, &rule);
     }
     return rules;
@@ -45,7 +45,7 @@ class Importer {
     check(!operation.results.empty(), operation.name, "it has no result");
     const Tensors results = operation.name == "data" ? Tensors{add_input(op)} : (*rule_for(operation.name))(op);
     op.share_offsets(results);
-    if (operation.results[0].is_list) return define(operation.results[0].number, {.tensors = results, .is_list = true});
+    if (operation.results[0].is_list) return define_lists(operation.results, results);
     for (int i = 0; i < std::min<int64_t>(results.size(), std::ssize(operation.results)); ++i) {
       if (results[i].defined()) define(operation.results[static_cast<size_t>(i)].number, {.tensors = {results[i]}});
     }
@@ -80,6 +80,18 @@ class Importer {
   void define(ValueNumber number, ImportedValue value) {
     check(values_.emplace(number, std::move(value)).second, "the program is damaged", "value ", number,
           " is defined twice");
+  }
+
+  // Each result that is no list takes one tensor, and the lists share the rest equally.
+  void define_lists(const std::vector<Result>& results, const Tensors& tensors) {
+    const int64_t lists = std::ranges::count_if(results, &Result::is_list);
+    const int64_t shared = tensors.size() - (std::ssize(results) - lists);
+    check(shared >= 0 && shared % lists == 0, "the program is damaged", "an operation has results of other kinds");
+    const Tensor* next = tensors.begin();
+    for (const Result& result : results) {
+      const Tensor* first = std::exchange(next, next + (result.is_list ? shared / lists : 1));
+      define(result.number, {.tensors = Tensors(first, next), .is_list = result.is_list});
+    }
   }
 
   Tensor add_input(const Use& op) {

@@ -30,6 +30,7 @@ struct LegacyRule {
 inline constexpr std::string_view kByFunction = "-";
 
 // One for each legacy_*.cpp.
+std::span<const LegacyRule> legacy_detection();
 std::span<const LegacyRule> legacy_math();
 std::span<const LegacyRule> legacy_network();
 std::span<const LegacyRule> legacy_tensor();

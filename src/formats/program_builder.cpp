@@ -66,6 +66,19 @@ Value ProgramBuilder::emit(std::string name, const Values& operands, AttributeLi
   return emit_all(std::move(name), operands, std::move(attributes), {result})[0];
 }
 
+Values ProgramBuilder::emit_unpacked(std::string name, const Values& operands, AttributeList attributes,
+                                     std::vector<Result> results) {
+  emit_all(std::move(name), operands, std::move(attributes), {});
+  for (Result& result : results) result.number = ++last_number_;
+  program_.operations.back().results = results;
+  Values values;
+  for (const auto& [number, specs, is_list] : results) {
+    const Values parts = is_list ? emit_all("builtin.split", {{number, {}}}, {}, specs) : Values{{number, specs[0]}};
+    values.insert(values.end(), parts.begin(), parts.end());
+  }
+  return values;
+}
+
 Value ProgramBuilder::list(const Values& items) {
   Value value = emit("builtin.combine", items, {}, {});
   Result& result = program_.operations.back().results[0];

@@ -47,6 +47,8 @@ class ProgramBuilder {
   Value parameter(std::string name, const Tensor& tensor, bool trainable);
   Values emit_all(std::string name, const Values& operands, AttributeList attributes, const std::vector<Spec>& results);
   Value emit(std::string name, const Values& operands, AttributeList attributes, const Spec& result);
+  // For results among which are lists. It numbers them, and gives all their tensors in turn.
+  Values emit_unpacked(std::string name, const Values& operands, AttributeList attributes, std::vector<Result> results);
   Value list(const Values& items);
 
   Value full(const Shape& shape, const Scalar& value, DType dtype);

@@ -17,6 +17,7 @@ const LegacyRule* rule_for(std::string_view type) {
   static const auto kRules = [] {
     std::unordered_map<std::string_view, const LegacyRule*> rules;
     for (const auto table : {
+             legacy_detection,
              legacy_math,
              legacy_network,
              legacy_tensor,

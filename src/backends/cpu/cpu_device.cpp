@@ -14,8 +14,9 @@ class CpuDevice final : public Device {
   CpuDevice() {
     for (const Kernels family :
          {attention_kernels(), batch_norm_kernels(), convolution_kernels(), creation_kernels(), fused_layer_kernels(),
-          indexing_kernels(), layer_norm_kernels(), matmul_kernels(), movement_kernels(), pooling_kernels(),
-          random_kernels(), reduction_kernels(), scan_kernels(), softmax_kernels(), sorting_kernels()}) {
+          indexing_kernels(), layer_norm_kernels(), matmul_kernels(), movement_kernels(), nms_kernels(),
+          pooling_kernels(), random_kernels(), reduction_kernels(), region_kernels(), scan_kernels(), softmax_kernels(),
+          sorting_kernels()}) {
       for (const Kernel& kernel : family) kernels_.emplace(kernel.op, kernel);
     }
   }

@@ -1,5 +1,6 @@
 #include "backends/cpu/isa/table.h"
 
+#include "backends/cpu/isa/blend.h"
 #include "backends/cpu/isa/convolution_table.h"
 #include "backends/cpu/isa/image.h"
 #include "backends/cpu/isa/layer_table.h"
@@ -13,6 +14,7 @@ extern "C" [[gnu::visibility("default")]] const sampan::cpu::IsaKernels* sampan_
       .loops = &isa::kLoopKernels,
       .matrix = &isa::kMatrixKernels,
       .convolution = &isa::kConvolutionKernels,
+      .blend = &isa::kBlendKernels,
       .image = &isa::kImageKernels,
       .layers = &isa::kLayerKernels,
       .random = &isa::kRandomKernels,

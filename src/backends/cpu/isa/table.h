@@ -4,6 +4,7 @@
 
 namespace sampan::cpu {
 
+struct BlendKernels;
 struct ConvolutionKernels;
 struct ImageKernels;
 struct LayerKernels;
@@ -16,6 +17,7 @@ struct IsaKernels {
   const LoopKernels* loops;
   const MatrixKernels* matrix;
   const ConvolutionKernels* convolution;
+  const BlendKernels* blend;
   const ImageKernels* image;
   const LayerKernels* layers;
   const RandomKernels* random;
