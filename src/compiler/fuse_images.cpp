@@ -3,6 +3,7 @@
 
 #include "compiler/affine.h"
 #include "compiler/rewrites.h"
+#include "compiler/sizes.h"
 #include "ops/elementwise.h"
 #include "ops/fused_layers.h"
 #include "ops/movement.h"
@@ -31,7 +32,7 @@ Part gated(const Value& y) {
     const Value image = y.input(side), gate = y.input(1 - side);
     const Shape& shape = image.shape();
     if (image.rank() != 4 || image.constant().defined() || gate.constant().defined()) continue;
-    if (gate.shape() == Shape{shape[0], shape[1], 1, 1}) return {.image = image, .gate = gate};
+    if (seem_equal(gate.shape(), {shape[0], shape[1], 1, 1})) return {.image = image, .gate = gate};
   }
   return {.image = y};
 }

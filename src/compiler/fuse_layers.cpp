@@ -5,6 +5,7 @@
 #include "compiler/affine.h"
 #include "compiler/layer.h"
 #include "compiler/rewrites.h"
+#include "compiler/sizes.h"
 #include "ops/activation.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -156,7 +157,7 @@ Value absorb_activation(const Value& y) {
 }
 
 Value absorb_residual(const Value& y) {
-  if (!y.is(kAdd) || y.input(0).shape() != y.input(1).shape()) return {};
+  if (!y.is(kAdd) || !seem_equal(y.input(0).shape(), y.input(1).shape())) return {};
   for (const int side : {1, 0}) {
     std::optional<Layer> layer = Layer::lone(y.input(side));
     // A prepared kernel is not given constants when it runs.

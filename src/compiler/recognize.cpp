@@ -4,6 +4,7 @@
 
 #include "compiler/affine.h"
 #include "compiler/rewrites.h"
+#include "compiler/sizes.h"
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/elementwise.h"
@@ -132,10 +133,9 @@ Value attention_of(const Value& y, const Value& scores, const Value& mask) {
   if (!product.is_lone(kMatmul) || product.attrs<Transposes>().x || (mask && !is_mask_for(mask, scores))) return {};
   Values operands{unscaled(product.input(0), scale), unscaled(product.input(1), scale), y.input(1)};
   const int rank = y.rank();
+  const auto batch_of = [](const Value& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
   for (const Value& operand : operands) {
-    if (operand.rank() != rank ||
-        !std::equal(operand.shape().begin(), operand.shape().end() - 2, operands[0].shape().begin()))
-      return {};
+    if (operand.rank() != rank || !seem_equal(batch_of(operand), batch_of(operands[0]))) return {};
   }
   if (scale <= 0) return {};
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from oracle import needs_paddle
-from portable_models import differences, on_real_paddle, run_loaded, save_sample
+from portable_models import differences, on_real_paddle, run_loaded, run_predictor, save_sample
 
 import sampan as paddle
 from op_table.cases import all_rows, draw, widened
@@ -29,7 +29,9 @@ CASES = [(row, sizes) for row in ROWS for sizes in ("known", "unknown")[: 1 + ro
 
 @pytest.mark.parametrize("row, sizes", CASES, ids=[f"{row.name}-{sizes}" for row, sizes in CASES])
 def test_a_loaded_export_gives_the_eager_results(row, sizes, tmp_path):
-    assert differences(export(row, sizes, tmp_path), run_loaded) == []
+    prefix = export(row, sizes, tmp_path)
+    assert differences(prefix, run_loaded) == []
+    assert differences(prefix, run_predictor) == []
 
 
 @needs_paddle

@@ -31,14 +31,8 @@ class CpuDevice final : public Device {
   }
   void synchronize() override {}
 
-  bool supports(const Call& call) const override {
-    const Kernel* kernel = accepting(call);
-    return kernel != nullptr && kernel->run != nullptr;
-  }
-  bool prepares(const Call& call) const override {
-    const Kernel* kernel = accepting(call);
-    return kernel != nullptr && kernel->prepare != nullptr;
-  }
+  bool supports(const Call& call) const override { return has(&Kernel::run, call); }
+  bool prepares(const Call& call) const override { return has(&Kernel::prepare, call); }
   std::unique_ptr<PreparedKernel> prepare(const Call& call) override {
     return prepares(call) ? kernels_.at(&call.op).prepare(call) : nullptr;
   }
@@ -48,10 +42,11 @@ class CpuDevice final : public Device {
   }
 
  private:
-  const Kernel* accepting(const Call& call) const {
+  template <class Function>
+  bool has(Function Kernel::*function, const Call& call) const {
     const auto found = kernels_.find(&call.op);
-    if (found == kernels_.end()) return nullptr;
-    return found->second.accepts == nullptr || found->second.accepts(call) ? &found->second : nullptr;
+    if (found == kernels_.end() || found->second.*function == nullptr) return false;
+    return found->second.accepts == nullptr || found->second.accepts(call);
   }
 
   std::unordered_map<const Op*, Kernel> kernels_;
