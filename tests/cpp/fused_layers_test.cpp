@@ -113,5 +113,65 @@ TEST(FusedLayers, DenseAndTransposed) {
   }
 }
 
+TEST(FusedLayers, Pointwise) {
+  Draws draws;
+  for (int trial = 0; trial < 120; ++trial) {
+    const int64_t groups = trial % 4 == 0 ? draws.between(2, 3) : 1;
+    const int64_t inputs = trial % 10 == 1 ? draws.between(600, 1400) : draws.between(2, 70);
+    const Shape x{draws.between(1, 3), groups * inputs, draws.between(1, 12), draws.between(1, 12)};
+    LayerPlan layer{.outputs = groups * draws.between(1, 150), .groups = groups, .centred = trial % 6 != 0};
+    if (trial % 3 == 0) layer.stride = {draws.between(1, 3), draws.between(1, 2)};
+    EXPECT_LT(chain_error(draws, x, {layer}, draws.chance()), kTolerance) << trial;
+  }
+}
+
+LayerPlan draw_depthwise(Draws& draws, int64_t channels) {
+  if (draws.between(0, 3) > 0) {
+    const int64_t size = 2 * draws.between(1, 3) + 1;
+    return {channels, {size, size}, {draws.between(1, 2), draws.between(1, 2)}, {1, 1}, channels};
+  }
+  return {.outputs = channels,
+          .kernel = {draws.between(1, 4), draws.between(1, 5)},
+          .stride = {draws.between(1, 4), draws.between(1, 3)},
+          .dilation = {draws.between(1, 2), draws.between(1, 2)},
+          .groups = channels,
+          .centred = false};
+}
+
+TEST(FusedLayers, Depthwise) {
+  Draws draws;
+  for (int trial = 0; trial < 150; ++trial) {
+    const int64_t channels = draws.between(2, 50);
+    const LayerPlan layer = draw_depthwise(draws, channels);
+    const int64_t least = layer.centred ? 1 : 9;
+    const Shape x{draws.between(1, 3), channels, draws.between(least, 15), draws.between(least, 40)};
+    EXPECT_LT(chain_error(draws, x, {layer}), kTolerance) << trial;
+  }
+}
+
+TEST(FusedLayers, Chains) {
+  Draws draws;
+  for (int trial = 0; trial < 40; ++trial) {
+    const int64_t channels = draws.between(2, 60);
+    const Shape x{draws.between(1, 3), channels, draws.between(9, 50), draws.between(9, 120)};
+    const LayerPlan pointwise{.outputs = draws.between(2, 40), .centred = trial % 4 != 0};
+    EXPECT_LT(chain_error(draws, x, {draw_depthwise(draws, channels), pointwise}), kTolerance) << trial;
+  }
+}
+
+TEST(FusedLayers, Linear) {
+  Draws draws;
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t depth = draws.between(1, trial % 5 == 0 ? 1500 : 100), columns = draws.between(1, 300);
+    const int64_t batch = draws.between(1, 3), rows = draws.between(trial == 0 ? 0 : 1, trial % 2 == 0 ? 3 : 100);
+    const Epilogue epilogue = draws.epilogue(draws.chance());
+    const Tensors inputs{draws.tensor({batch, rows, depth}, 2, rows > 0 && trial % 4 == 1),
+                         draws.tensor({depth, columns}, 2 / std::sqrt(static_cast<float>(depth))),
+                         draws.tensor({columns}),
+                         epilogue.residual != Epilogue::Residual::kNone ? draws.tensor({batch, rows, columns}) : Tensor()};
+    EXPECT_LT(error_of({kFusedLinear, inputs, epilogue}), kTolerance) << trial;
+  }
+}
+
 }  // namespace
 }  // namespace sampan

@@ -30,9 +30,17 @@ LayerSpec spec_of(const Call& call, int index) {
 
 int layer_count(const Call& call) { return static_cast<int>(call.attrs<ConvolutionChain>().layers.size()); }
 
+// Whether the result of one layer is better passed to the next a few rows at a time.
+bool pays_to_chain(const LayerSpec& first, const LayerSpec& second) {
+  return first.is_depthwise() && second.is_pointwise();
+}
+
 bool accepts_chain(const Call& call) {
-  return layer_count(call) == 1 && !call.input(ConvolutionChain::kGate).defined() &&
-         call.input(ConvolutionChain::weight_of(0)).numel() > 0;
+  for (int i = 0; i < layer_count(call); ++i) {
+    if (call.input(ConvolutionChain::weight_of(i)).numel() == 0) return false;
+    if (i > 0 && !pays_to_chain(spec_of(call, i - 1), spec_of(call, i))) return false;
+  }
+  return !call.input(ConvolutionChain::kGate).defined() || spec_of(call, 0).is_pointwise();
 }
 
 // The shape rule has checked the sizes, but gives only those of the chain's end.
@@ -96,6 +104,35 @@ class PreparedChain final : public PreparedKernel {
   std::vector<Layer> layers_;
 };
 
+bool accepts_linear(const Call& call) { return call.input(1).numel() > 0; }
+
+// A pointwise layer on one row of pixels.
+class PreparedLinear final : public PreparedKernel {
+ public:
+  explicit PreparedLinear(const Call& call)
+      : window_{.in_channels = call.input(1).dim(0), .out_channels = call.input(1).dim(1)} {
+    const Tensor bias = row_major(call.input(2));
+    const Ints strides = strides_of(call.input(1));
+    layer_ = isa_kernels().layers->prepare_linear(
+        {.window = window_, .epilogue = call.attrs<Epilogue>(), .bias = data_of<float>(bias)},
+        {data_of<float>(call.input(1)), strides[0], strides[1]});
+  }
+
+  void run(const Call& call, Outputs outputs) const override {
+    float* const y = allocate<float>(outputs[0]);
+    if (outputs[0].numel() == 0) return;
+    const Tensor x = row_major(call.input(0));
+    const Tensor residual = call.input(3).defined() ? row_major(call.input(3)) : Tensor();
+    Window window = window_;
+    window.width.input = window.width.output = x.numel() / window.in_channels;
+    layer_->run({.window = window, .x = data_of<float>(x), .residual = floats_or_null(residual), .y = y});
+  }
+
+ private:
+  Window window_;
+  std::unique_ptr<PreparedLayer> layer_;
+};
+
 template <class Prepared>
 std::unique_ptr<PreparedKernel> prepare(const Call& call) {
   return std::make_unique<Prepared>(call);
@@ -103,6 +140,7 @@ std::unique_ptr<PreparedKernel> prepare(const Call& call) {
 
 constexpr Kernel kKernels[] = {
     {.op = &kConvolutionChain, .accepts = accepts_chain, .prepare = prepare<PreparedChain>},
+    {.op = &kFusedLinear, .accepts = accepts_linear, .prepare = prepare<PreparedLinear>},
 };
 
 }  // namespace

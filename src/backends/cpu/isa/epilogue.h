@@ -51,14 +51,17 @@ SAMPAN_INLINE void finish(const Epilogue& epilogue, Vec (&sums)[kRows][kVectors]
   if (epilogue.residual == Epilogue::Residual::kAfter) for_each_sum(sums, add);
 }
 
+/// Vector `v` of a row of a tile, whose last vector has `last_lanes` lanes.
+template <int kVectors>
+SAMPAN_INLINE Vec load_of_tile(const float* row, int v, int64_t last_lanes) {
+  return v + 1 < kVectors ? load(row + v * kLanes) : load_partial(row + v * kLanes, last_lanes);
+}
+
 /// Finishes a tile and stores its rows `stride` apart, as the residual's are. The last vector has `last_lanes` lanes.
 template <int kRows, int kVectors>
 SAMPAN_INLINE void finish_and_store(const Epilogue& epilogue, Vec (&sums)[kRows][kVectors], const float* residual,
                                     float* y, int64_t stride, int64_t last_lanes) {
-  finish(epilogue, sums, [&](int row, int v) {
-    const float* from = residual + row * stride + v * kLanes;
-    return v + 1 < kVectors ? load(from) : load_partial(from, last_lanes);
-  });
+  finish(epilogue, sums, [&](int row, int v) { return load_of_tile<kVectors>(residual + row * stride, v, last_lanes); });
   for_each_sum(sums, [&](Vec& x, int row, int v) {
     if (v + 1 < kVectors) store(y + row * stride + v * kLanes, x);
   });

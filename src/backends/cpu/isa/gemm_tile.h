@@ -21,14 +21,21 @@ struct RegisterTile {
   /// Adds a b, where a's element (row, k) is a_rows[row][k * a_step]. Whole vectors are read from each row of b.
   SAMPAN_INLINE void add_product(const float* const* a_rows, int64_t a_step, const float* b, int64_t b_stride,
                                  int64_t depth) {
+    add_product(a_rows, a_step, b, b_stride, depth, [] {});
+  }
+
+  template <typename EachTerm>
+  SAMPAN_INLINE void add_product(const float* const* a_rows, int64_t a_step, const float* b, int64_t b_stride,
+                                 int64_t depth, EachTerm each_term) {
     int64_t at = 0;
 #pragma GCC unroll 2
     for (int64_t left = depth; left > 0; --left, at += a_step, b += b_stride) {
       asm("" : "+r"(at));  // Keeps one index for all rows, where the compiler would step a pointer for each.
+      each_term();
       Vec right[kVectors];
 #pragma GCC unroll 4
       for (int64_t v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
-#pragma GCC unroll 6
+#pragma GCC unroll 16
       for (int row = 0; row < kRows; ++row) {
         const Vec factor = broadcast(a_rows[row][at]);
 #pragma GCC unroll 4

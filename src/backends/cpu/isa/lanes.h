@@ -22,7 +22,7 @@ struct FirstLanes {
 template <int kVectors>
 SAMPAN_INLINE void prefetch_vectors(const float* from) {
   constexpr int kCacheLine = 64 / sizeof(float);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (int at = 0; at < kVectors * kLanes; at += kCacheLine) __builtin_prefetch(from + at);
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "backends/cpu/isa/matrix_table.h"
 #include "backends/cpu/isa/window.h"
 #include "ops/epilogue.h"
 
@@ -22,7 +23,7 @@ struct LayerSpec {
   const float* weight = nullptr;
   const float* bias = nullptr;
 
-  bool is_pointwise() const { return !transposed && window.height.kernel == 1 && window.width.kernel == 1; }
+  bool is_pointwise() const { return !transposed && window.height.kernel == 1 && window.width.kernel == 1 && !is_depthwise(); }
   bool is_depthwise() const {
     return !transposed && window.groups > 1 && window.groups == window.in_channels &&
            window.groups == window.out_channels;
@@ -60,7 +61,10 @@ struct ChainLink {
 
 struct LayerKernels {
   std::unique_ptr<PreparedLayer> (*prepare)(const LayerSpec& spec);
-  // Each layer reads the result of the one before, so only the first has an x and only the last a y.
+  // A pointwise layer whose weight is [in_channels, out_channels].
+  std::unique_ptr<PreparedLayer> (*prepare_linear)(const LayerSpec& spec, MatrixView weight);
+  // Each layer reads the result of the one before, so only the first has an x and only the last a y. Unless it is alone,
+  // none is transposed.
   void (*run_chain)(std::span<const ChainLink> links);
 };
 

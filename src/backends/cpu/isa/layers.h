@@ -5,6 +5,9 @@
 
 namespace sampan::cpu::isa {
 
+/// The weight is seen as [in_channels / groups, out_channels].
+std::unique_ptr<PreparedLayer> prepare_pointwise(const LayerSpec& spec, MatrixView weight);
+std::unique_ptr<PreparedLayer> prepare_depthwise(const LayerSpec& spec);
 /// Any layer that is neither pointwise nor depthwise.
 std::unique_ptr<PreparedLayer> prepare_dense(const LayerSpec& spec);
 
