@@ -80,7 +80,9 @@ nb::tuple load_model(const nb::bytes& model_path, const nb::bytes& params_path) 
 nb::object run_model(const Model& model, nb::handle inputs) {
   const Tensors tensors = from_python<Tensors>(inputs, "TranslatedLayer");
   check_inputs("TranslatedLayer", model, tensors);
-  return to_python(run_graph(model.graph, tensors));
+  Tensors outputs = run_graph(model.graph, tensors);
+  squeeze_outputs(model, outputs);
+  return to_python(outputs);
 }
 
 nb::tuple read_tensor_record(const nb::bytes& data, std::string file_name) {

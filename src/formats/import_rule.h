@@ -106,5 +106,6 @@ std::span<const ImportRule> legacy_imports();
 std::span<const ImportRule> math_imports();
 std::span<const ImportRule> movement_imports();
 std::span<const ImportRule> network_imports();
+std::span<const ImportRule> quantization_imports();
 
 }  // namespace sampan::formats

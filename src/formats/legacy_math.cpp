@@ -29,6 +29,13 @@ constexpr LegacyRule reduction(std::string_view type, std::string_view name = {}
   return {type, name, "X @dim|@axis=0", "Out+", "keepdim<keep_dim dtype<out_dtype=-1", reduce_all};
 }
 
+// Each output of an exported model passes through one that changes nothing.
+void scale(Translator& /*translator*/, const OpDesc& op, Operation& operation) {
+  if (!op.input("ScaleTensor").empty() || op.number("scale", 1).real() != 1 || op.number("bias").real() != 0) return;
+  operation.name = "assign";
+  operation.operands.resize(1);
+}
+
 constexpr LegacyRule kRules[] = {
     binary("elementwise_add", "add"),
     binary("elementwise_sub", "subtract"),
@@ -41,9 +48,10 @@ constexpr LegacyRule kRules[] = {
     binary("elementwise_min", "minimum"),
     binary("elementwise_fmax", "fmax"),
     binary("elementwise_fmin", "fmin"),
+    {"minus", "subtract", "X Y"},
     {"atan2", "", "X1 X2"},
     {"pow", "legacy.pow", "X FactorTensor|@factor=1"},
-    {"scale", "", "X ScaleTensor|@scale=1", "Out", "bias=0 bias_after_scale=1"},
+    {"scale", "", "X ScaleTensor|@scale=1", "Out", "bias=0 bias_after_scale=1", scale},
     {"clip", "", "X Min|@min Max|@max"},
     {"where", "", "Condition X Y"},
     {"lerp", "", "X Y Weight"},
@@ -93,6 +101,8 @@ constexpr LegacyRule kRules[] = {
     {"isnan_v2", "isnan"},
     {"isinf_v2", "isinf"},
     {"isfinite_v2", "isfinite"},
+    {"isclose", "", "Input Other Rtol|@rtol=1e-5 Atol|@atol=1e-8"},
+    {"allclose", "", "Input Other Rtol|@rtol=1e-5 Atol|@atol=1e-8", "Out+"},
     binary("logical_and"),
     binary("logical_or"),
     binary("logical_xor"),
@@ -108,12 +118,13 @@ constexpr LegacyRule kRules[] = {
     {"prelu", "", "X Alpha", "Out", "mode=all"},
     {"elu", "", "X", "Out", "alpha=1"},
     {"celu", "", "X", "Out", "alpha=1"},
-    {"selu"},
+    {"selu", "", "X", "Out", "scale=1.0507009873554805 alpha=1.6732632423543772"},
     {"gelu"},
     {"silu"},
     {"swish", "legacy.swish", "X", "Out", "beta=1"},
     {"mish"},
     {"softplus", "", "X", "Out", "beta=1 threshold=20"},
+    {"soft_relu", "legacy.soft_relu", "X", "Out", "threshold=40"},
     {"logsigmoid"},
     {"hard_sigmoid", "hardsigmoid", "X", "Out", "slope=0.2 offset=0.5"},
     {"hard_swish", "legacy.hard_swish", "X", "Out", "threshold=6 scale=6 offset=3"},
@@ -137,12 +148,16 @@ constexpr LegacyRule kRules[] = {
     reduction("frobenius_norm"),
     {"mean", "mean_all", "X", "Out+"},
     {"p_norm", "", "X", "Out+", "porder=2 axis=-1"},
+    {"norm", "legacy.norm", "X", "Out Norm", "epsilon=1e-10"},
+    {"cos_sim", "legacy.cos_sim", "X Y"},
     {"cumsum", "", "X @axis=-1"},
     {"cumprod"},
 
     {"matmul_v2", "matmul", "X Y", "Out+", "transpose_x<trans_x transpose_y<trans_y"},
     {"matmul", "legacy.matmul", "X Y", "Out+", "alpha=1"},
     {"mul", "legacy.mul", "X Y", "Out", "x_num_col_dims=1 y_num_col_dims=1"},
+    {"fc", "legacy.fc", "Input W Bias", "Out", "x_num_col_dims<in_num_col_dims=1 y_num_col_dims=1"},
+    {"dot", "", "X Y", "Out+"},
     {"bmm", "", "X Y"},
     {"mv", "", "X Vec"},
     {"addmm", "", "Input X Y", "Out", "alpha<Alpha=1 beta<Beta=1"},

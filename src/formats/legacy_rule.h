@@ -17,8 +17,9 @@ struct LegacyRule {
   std::string_view name{};
   // In order. `X` is the variable in that slot, `X*` is all of them as a list, and `@axis` is an attribute as a tensor.
   // `A|B*|@c` is the first that the op has, and `@c=1` has a default. What the op lacks, such as `-`, is absent.
+  // With no `adjust`, an op that has a slot not named here is refused.
   std::string_view operands = "X";
-  // In order. `Out*` takes a list apart. `Out+` has one axis where it is declared so: before 2.5 nothing had none.
+  // In order. `Out*` takes a list apart. `Out+` gains a last axis of size 1 if it is declared so, as before 2.5.
   std::string_view results = "Out";
   // All are passed on. `new<old` renames one, `name=1,1` gives it a default, and `new<old=text` does both.
   // The code in `dtype` becomes a name.

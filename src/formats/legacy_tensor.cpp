@@ -64,6 +64,42 @@ void split(Translator& /*translator*/, const OpDesc& op, Operation& operation) {
   operation.operands.erase(operation.operands.begin() + 1);
 }
 
+void range(Translator& translator, const OpDesc& op, Operation& operation) {
+  const std::optional<Spec> start = translator.declared_spec(op.input("Start"));
+  if (start) set_attribute(operation, dtype_attribute(start->dtype));
+}
+
+// The declared sizes say which axes go, as the import may know fewer: see legacy_sizes.h.
+void squeeze(Translator& translator, const OpDesc& op, Operation& operation) {
+  const std::optional<Spec> x = translator.declared_spec(op.input("X"));
+  const Attribute* listed = op.attribute("axes");
+  if (!x || !op.input("axes").empty()) return;
+  Ints axes;
+  for (const Scalar& axis : listed == nullptr ? std::vector<Scalar>() : listed->numbers) axes.push_back(axis.integer());
+  std::vector<Scalar> dropped;
+  for (int axis = 0, rank = x->shape.size(); axis < rank; ++axis) {
+    if (!axes.empty() && !axes.contains(axis) && !axes.contains(axis - rank)) continue;
+    const Size size = x->shape[axis];
+    if (size == -1) set_attribute(operation, int64s("unsure_axes", axes));
+    if (size == 1 || (size == -1 && !axes.empty())) dropped.emplace_back(axis);
+  }
+  if (dropped.empty() && !axes.empty()) operation.name = "assign";
+  operation.operands[1] = translator.constant(std::move(dropped));
+}
+
+void triangle(Translator& /*translator*/, const OpDesc& op, Operation& operation) {
+  if (op.number("lower").integer() == 0) operation.name = "triu";
+}
+
+void repeat_interleave(Translator& /*translator*/, const OpDesc& /*op*/, Operation& operation) {
+  if (operation.operands[1] != kAbsent) operation.name = "repeat_interleave_with_tensor_index";
+}
+
+void unique(Translator& /*translator*/, const OpDesc& op, Operation& /*operation*/) {
+  if (op.number("is_sorted").integer() == 0)
+    fail(ErrorKind::kNotImplemented, op.type, "an unsorted result is not supported");
+}
+
 constexpr LegacyRule kRules[] = {
     {"fill_constant", "full", "ValueTensor ShapeTensor|ShapeTensorList*", "Out", "dtype=5", fill_constant},
     {"fill_constant_batch_size_like", "full_batch_size_like", "Input", "Out",
@@ -72,6 +108,7 @@ constexpr LegacyRule kRules[] = {
     {"fill_zeros_like", "full_like", "X @value=0", "Out", "dtype=-1"},
     {"assign_value", "", "", "Out", "values=", listed_values},
     {"empty", "", "ShapeTensor|ShapeTensorList*|@shape"},
+    {"range", "arange", "Start End Step", "Out", "", range},
     {"linspace", "", "Start Stop Num", "Out", "dtype=5"},
     {"eye", "", "@num_rows @num_columns=-1", "Out", "dtype=5"},
     {"shape", "", "Input"},
@@ -89,8 +126,10 @@ constexpr LegacyRule kRules[] = {
     {"reshape", "", "X ShapeTensor*|Shape|@shape"},
     {"reshape2", "reshape", "X ShapeTensor*|Shape|@shape"},
     {"flatten_contiguous_range", "flatten"},
-    {"squeeze", "", "X @axes="},
-    {"squeeze2", "squeeze", "X @axes="},
+    {"flatten", "legacy.flatten", "X", "Out", "axis=1"},
+    {"flatten2", "legacy.flatten", "X", "Out", "axis=1"},
+    {"squeeze", "", "X @axes=", "Out", "", squeeze},
+    {"squeeze2", "squeeze", "X @axes=", "Out", "", squeeze},
     {"unsqueeze", "", "X AxesTensorList*|AxesTensor|@axes"},
     {"unsqueeze2", "unsqueeze", "X AxesTensorList*|AxesTensor|@axes"},
     {"transpose", "", "X", "Out", "perm<axis"},
@@ -100,6 +139,8 @@ constexpr LegacyRule kRules[] = {
      "Input StartsTensor|StartsTensorList*|@starts EndsTensor|EndsTensorList*|@ends "
      "StridesTensor|StridesTensorList*|@strides",
      "Out+"},
+    {"crop", "legacy.crop", "X @shape= Offsets|@offsets= Y"},
+    {"crop_tensor", "legacy.crop", "X ShapeTensor*|Shape|@shape= OffsetsTensor*|Offsets|@offsets="},
     {"set_value", "", "Input StartsTensorList*|@starts EndsTensorList*|@ends StepsTensorList*|@steps", "Out",
      "decrease_axes= none_axes=", set_value},
 
@@ -110,6 +151,7 @@ constexpr LegacyRule kRules[] = {
     {"unstack", "", "X", "Y*", "axis=0"},
     {"expand", "tile", "X ExpandTimes|expand_times_tensor*|@expand_times"},
     {"expand_v2", "expand", "X Shape|expand_shapes_tensor*|@shape"},
+    {"expand_as", "legacy.expand_as", "X target_tensor"},
     {"expand_as_v2", "expand_as", "X Y|target_tensor"},
     {"broadcast_tensors", "", "X*", "Out*"},
     {"meshgrid", "", "X*", "Out*"},
@@ -117,10 +159,15 @@ constexpr LegacyRule kRules[] = {
     {"flip"},
     {"reverse", "flip"},
     {"roll", "", "X ShiftsTensor|@shifts", "Out", "axis="},
+    {"repeat_interleave", "", "X RepeatsTensor", "Out", "repeats<Repeats axis<dim=0", repeat_interleave},
+    {"tril_triu", "tril", "X", "Out", "diagonal=0", triangle},
+    {"diag", "", "Diagonal", "Out", "offset=0 padding_value=0"},
     {"diag_v2", "diag", "X", "Out", "offset=0 padding_value=0"},
     {"diagonal", "", "Input"},
     {"diag_embed", "", "Input"},
     {"pad", "", "X @pad_value=0"},
+    {"pad2d", "legacy.pad2d", "X Paddings|@paddings", "Out", "pad_value=0 mode=constant"},
+    {"pad_constant_like", "legacy.pad_like", "X Y", "Out", "pad_value=0"},
     {"pad3d", "", "X Paddings|@paddings", "Out", "pad_value<value=0 mode=constant"},
 
     {"gather", "", "X Index Axis|@axis=0"},
@@ -137,6 +184,7 @@ constexpr LegacyRule kRules[] = {
     {"masked_select", "", "X Mask", "Y"},
     {"lookup_table_v2", "embedding", "Ids W", "Out", "padding_idx=-1"},
     {"lookup_table", "legacy.lookup_table", "Ids W", "Out", "padding_idx=-1"},
+    {"one_hot", "legacy.one_hot", "X depth_tensor|@depth"},
     {"one_hot_v2", "one_hot", "X depth_tensor|@depth"},
 
     {"arg_max", "argmax", "X @axis", "Out+", "dtype=-1"},
@@ -144,6 +192,7 @@ constexpr LegacyRule kRules[] = {
     {"argsort", "", "X", "Out Indices", "axis=-1"},
     {"top_k", "topk", "X K|@k=1", "Out Indices", "axis=-1 largest=1"},
     {"top_k_v2", "topk", "X K|@k=1", "Out Indices", "axis=-1 largest=1"},
+    {"unique", "", "X", "Out Indices Index Counts", "axis= dtype=3", unique},
     {"searchsorted", "", "SortedSequence Values"},
 };
 

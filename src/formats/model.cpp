@@ -7,9 +7,11 @@
 
 #include "formats/exporter.h"
 #include "formats/importer.h"
+#include "formats/legacy_sizes.h"
 #include "formats/params_file.h"
 #include "formats/pir_json.h"
 #include "formats/translator.h"
+#include "sampan/ops/view.h"
 
 namespace sampan::formats {
 namespace {
@@ -42,36 +44,80 @@ auto with_program_desc(std::string_view bytes, const std::string& path, const Re
   }
 }
 
-ProgramSummary summary_of(const ProgramDesc& desc) {
-  ProgramSummary summary{.is_legacy = true};
+// By the name in the file.
+using Counts = std::map<std::string, int64_t>;
+
+Counts count_operations(const ProgramDesc& desc) {
+  Counts counts;
   for (const BlockDesc& block : desc.blocks) {
-    for (const OpDesc& op : block.ops) ++summary.operation_counts[std::string(op.type)];
+    for (const OpDesc& op : block.ops) ++counts[std::string(op.type)];
   }
-  for (const auto& [type, count] : summary.operation_counts) {
-    if (!is_translatable(type)) summary.unsupported.push_back(type);
-  }
-  return summary;
+  return counts;
 }
 
-ProgramSummary summary_of(Program program) {
-  ProgramSummary summary{.parameters = std::move(program.parameters)};
-  for (const Operation& operation : program.operations) ++summary.operation_counts[operation.name];
-  for (const auto& [name, count] : summary.operation_counts) {
-    if (!is_importable(name)) summary.unsupported.push_back(name);
-  }
-  return summary;
+Counts count_operations(const Program& program) {
+  Counts counts;
+  for (const Operation& operation : program.operations) ++counts[operation.name];
+  return counts;
 }
 
-Program read_program(const ModelSource& source) {
-  std::string storage;
-  const std::string_view bytes = program_bytes(source, storage);
-  if (!is_program_desc(bytes)) return read_pir_json(bytes, source.program_path);
-  return with_program_desc(bytes, source.program_path, [](const ProgramDesc& desc) {
-    std::string names;
-    for (const std::string& name : summary_of(desc).unsupported) names += text(names.empty() ? "" : ", ", name);
-    if (!names.empty()) fail(ErrorKind::kNotImplemented, "it uses operations that are not supported", names);
-    return translate(desc);
-  });
+std::vector<std::string> unsupported_among(const Counts& counts, bool (*is_supported)(std::string_view)) {
+  std::vector<std::string> names;
+  for (const auto& [name, count] : counts) {
+    if (!is_supported(name)) names.push_back(name);
+  }
+  return names;
+}
+
+// Of the "data" or the "fetch" operations.
+std::vector<Declaration> declarations(Program& program, std::string_view kind) {
+  std::multimap<int64_t, Declaration> by_column;
+  for (Operation& operation : program.operations) {
+    const Attribute* name = operation.name == kind ? find_attribute(operation, "name") : nullptr;
+    if (name == nullptr || operation.results.empty()) continue;
+    const Attribute* column = find_attribute(operation, "col");
+    const std::vector<Spec>& specs = operation.results[0].specs;
+    by_column.emplace(column == nullptr || column->numbers.empty() ? 0 : column->numbers[0].integer(),
+                      Declaration{name->text, specs.empty() ? std::nullopt : std::optional(specs[0])});
+  }
+  std::vector<Declaration> ordered;
+  for (auto& [column, declaration] : by_column) ordered.push_back(std::move(declaration));
+  return ordered;
+}
+
+ProgramSummary summary_of(Program program, const Counts& counts, bool is_legacy) {
+  return {.is_legacy = is_legacy,
+          .operation_counts = counts,
+          .unsupported = unsupported_among(counts, is_legacy ? is_translatable : is_importable),
+          .inputs = declarations(program, "data"),
+          .outputs = declarations(program, "fetch"),
+          .parameters = std::move(program.parameters)};
+}
+
+Program translate_all(const ProgramDesc& desc) {
+  std::string names;
+  for (const std::string& name : unsupported_among(count_operations(desc), is_translatable)) {
+    names += text(names.empty() ? "" : ", ", name);
+  }
+  if (!names.empty()) fail(ErrorKind::kNotImplemented, "it uses operations that are not supported", names);
+  return translate(desc);
+}
+
+// With open sizes, unless an operation needs one of those that the program declares.
+Model import_legacy(Program program, const std::string& path) {
+  const std::vector<std::optional<Ints>> squeezes = defer_squeezes(program);
+  const std::vector<Declaration> inputs = declarations(program, "data");
+  std::optional<Model> model;
+  if (Program opened = program; open_input_sizes(opened)) {
+    try {
+      model = import_program(opened, path);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a true fault comes again
+    }
+  }
+  if (!model) model = import_program(program, path);
+  model->output_squeezes = squeezes;
+  for (const Declaration& input : inputs) model->declared_inputs.push_back(input.spec.value_or(Spec()));
+  return *std::move(model);
 }
 
 }  // namespace
@@ -79,19 +125,29 @@ Program read_program(const ModelSource& source) {
 ProgramSummary summarize_program(const ModelSource& source) {
   std::string storage;
   const std::string_view bytes = program_bytes(source, storage);
-  if (!is_program_desc(bytes)) return summary_of(read_pir_json(bytes, source.program_path));
-  return with_program_desc(bytes, source.program_path, [](const ProgramDesc& desc) {
-    ProgramSummary summary = summary_of(desc);
-    summary.parameters = parameters_of(desc);
-    return summary;
-  });
+  if (is_program_desc(bytes)) {
+    return with_program_desc(bytes, source.program_path, [](const ProgramDesc& desc) {
+      return summary_of(interface_of(desc), count_operations(desc), true);
+    });
+  }
+  const Program program = read_pir_json(bytes, source.program_path);
+  return summary_of(program, count_operations(program), false);
 }
 
 Model load_model(const ModelSource& source) {
-  Program program = read_program(source);
-  check_importable(program, source.program_path);
+  const std::string& path = source.program_path;
+  std::string storage;
+  const std::string_view bytes = program_bytes(source, storage);
+  const bool is_legacy = is_program_desc(bytes);
+  Program program = is_legacy ? with_program_desc(bytes, path, translate_all) : read_pir_json(bytes, path);
+  std::string().swap(storage);
+  check_importable(program, path);
   read_parameters(source, program.parameters);
-  return import_program(program, source.program_path);
+  if (is_legacy) return import_legacy(std::move(program), path);
+  Model model = import_program(program, path);
+  model.declared_inputs = declared_specs(model.graph, model.graph.inputs);
+  model.declared_inputs.resize(model.input_names.size());
+  return model;
 }
 
 Model load_model(const std::string& model_path, const std::string& params_path) {
@@ -145,6 +201,12 @@ std::vector<Spec> declared_specs(const Graph& graph, const std::vector<ValueId>&
     }
   }
   return specs;
+}
+
+void squeeze_outputs(const Model& model, std::span<Tensor> outputs) {
+  for (size_t i = 0; i < model.output_squeezes.size(); ++i) {
+    if (const std::optional<Ints>& axes = model.output_squeezes[i]) outputs[i] = squeeze(outputs[i], *axes);
+  }
 }
 
 void check_inputs(std::string_view caller, const Model& model, std::span<const Tensor> inputs) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,16 @@ struct Model {
   std::vector<int> input_levels{};
   std::vector<bool> needs_offsets{};
   std::vector<int> output_levels{};
+  // By input of a loaded model, with -1 for an open size. The graph may take more: see legacy_sizes.h.
+  std::vector<Spec> declared_inputs{};
+  // By output of a legacy model: the axes that `squeeze_outputs` drops if they turn out to be 1.
+  std::vector<std::optional<Ints>> output_squeezes{};
+};
+
+// An input or output as the file declares it, with -1 for an open size. That of an output can be wrong or missing.
+struct Declaration {
+  std::string name;
+  std::optional<Spec> spec;
 };
 
 // What can be told of a model without its weights. Operations go by their names in the file.
@@ -28,6 +39,7 @@ struct ProgramSummary {
   bool is_legacy = false;
   std::map<std::string, int64_t> operation_counts;
   std::vector<std::string> unsupported;
+  std::vector<Declaration> inputs, outputs;
   // They have no tensors.
   std::vector<Parameter> parameters;
 };
@@ -44,6 +56,8 @@ void save_model(const Model& model, const std::string& model_path, const std::st
 Graph with_parameters_as_inputs(const Model& model);
 // With -1 for each symbolic size.
 std::vector<Spec> declared_specs(const Graph& graph, const std::vector<ValueId>& values);
+// The last step of running a model.
+void squeeze_outputs(const Model& model, std::span<Tensor> outputs);
 // Refuses inputs of the wrong number, dtype or shape, by name.
 void check_inputs(std::string_view caller, const Model& model, std::span<const Tensor> inputs);
 

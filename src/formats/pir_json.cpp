@@ -102,7 +102,7 @@ Spec read_tensor_type(const Json& type) {
   return spec;
 }
 
-// Declared shapes can be wrong, so only those of parameters are read.
+// Declared shapes can be wrong, so only those of parameters, inputs and outputs are read.
 Result read_result(const Json& result) {
   const Json& type = member(result, "TT");
   return {integer_of(member(result, "%")), {}, type.is_object() && string_of(member(type, "#")) == "0.t_vec"};
@@ -128,6 +128,10 @@ Operation read_operation(const Json& op) {
   for (const Json& operand : items(member(op, "I"))) operation.operands.push_back(integer_of(member(operand, "%")));
   for (const Json& attribute : items(member(op, "A"))) operation.attributes.push_back(read_attribute(attribute));
   for (const Json& result : items(member(op, "O"))) operation.results.push_back(read_result(result));
+  if ((operation.name == "data" || operation.name == "fetch") && !operation.results.empty()) {
+    const Json& type = member(member(op, "O")[0], "TT");
+    if (type.is_object() && member(type, "#") == "0.t_dtensor") operation.results[0].specs = {read_tensor_type(type)};
+  }
   return operation;
 }
 

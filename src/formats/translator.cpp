@@ -49,7 +49,7 @@ Attribute parse_default(std::string_view name, std::string_view value) {
       return string(attribute.name, std::string(value));
     }
     const bool is_integer = item.find_first_not_of("-0123456789") == std::string_view::npos;
-    attribute.numbers.push_back(is_integer ? Scalar(static_cast<int64_t>(number)) : Scalar(number));
+    attribute.numbers.push_back(is_integer ? Scalar(Scalar(number).integer()) : Scalar(number));
   }
   return attribute;
 }
@@ -68,8 +68,8 @@ void add_attribute(Operation& operation, const OpDesc& op, std::string_view item
 }
 
 void name_dtype(Operation& operation) {
-  const auto found = std::ranges::find(operation.attributes, "dtype", &Attribute::name);
-  if (found == operation.attributes.end() || found->numbers.size() != 1) return;
+  Attribute* found = find_attribute(operation, "dtype");
+  if (found == nullptr || found->numbers.size() != 1) return;
   const int64_t code = found->numbers[0].integer();
   const std::optional<DType> dtype = dtype_with_code(code);
   *found = dtype ? dtype_attribute(*dtype) : string("dtype", code == -1 ? "Undefined" : text(code));
@@ -80,12 +80,36 @@ std::string_view only(const Names& variables, const OpDesc& op, std::string_view
   return variables[0];
 }
 
+bool mentions(std::string_view operands, std::string_view slot) {
+  while (!operands.empty()) {
+    for (std::string_view item = take(operands, ' '); !item.empty();) {
+      std::string_view choice = take(item, '|');
+      if (choice.starts_with('@')) choice.remove_prefix(1);
+      if (choice.substr(0, choice.find_first_of("*=")) == slot) return true;
+    }
+  }
+  return false;
+}
+
+// Such as the bias that Paddle's optimiser may have put into a convolution.
+void refuse_unread_inputs(const LegacyRule& rule, const OpDesc& op) {
+  for (const Slot& slot : op.inputs) {
+    if (slot.variables.empty() || mentions(rule.operands, slot.name)) continue;
+    fail(ErrorKind::kNotImplemented, op.type, "its input ", slot.name, " is not supported");
+  }
+}
+
 }  // namespace
 
 bool is_translatable(std::string_view type) {
   if (type == "feed" || type == "fetch") return true;
   const LegacyRule* rule = rule_for(type);
   return rule != nullptr && (rule->name == kByFunction || is_importable(name_in(*rule)));
+}
+
+std::string_view current_name(std::string_view type) {
+  const LegacyRule* rule = rule_for(type);
+  return rule == nullptr || rule->name == kByFunction || rule->name.starts_with("legacy.") ? type : name_in(*rule);
 }
 
 std::vector<Parameter> parameters_of(const ProgramDesc& desc) {
@@ -112,9 +136,26 @@ Program translate(const ProgramDesc& desc) {
   return program;
 }
 
+Program interface_of(const ProgramDesc& desc) {
+  Program program;
+  program.parameters = parameters_of(desc);
+  Translator translator(desc, program.parameters);
+  translator.add_inputs();
+  for (const OpDesc& op : desc.blocks[0].ops) {
+    if (op.type == "fetch") translator.add_output(op, kAbsent);
+  }
+  program.operations = std::move(translator.operations_);
+  return program;
+}
+
+Attribute* find_attribute(Operation& operation, std::string_view name) {
+  const auto found = std::ranges::find(operation.attributes, name, &Attribute::name);
+  return found == operation.attributes.end() ? nullptr : &*found;
+}
+
 void set_attribute(Operation& operation, Attribute attribute) {
-  const auto found = std::ranges::find(operation.attributes, attribute.name, &Attribute::name);
-  (found == operation.attributes.end() ? operation.attributes.emplace_back() : *found) = std::move(attribute);
+  Attribute* found = find_attribute(operation, attribute.name);
+  (found == nullptr ? operation.attributes.emplace_back() : *found) = std::move(attribute);
 }
 
 Translator::Translator(const ProgramDesc& desc, const std::vector<Parameter>& parameters)
@@ -150,17 +191,21 @@ void Translator::add_inputs() {
     variables_[name] = emit("data", {},
                             {string("name", std::string(name)), int_array("shape", integers(variable->spec->shape)),
                              dtype_attribute(variable->spec->dtype), int32("lod_level", variable->lod_level)});
+    operations_.back().results[0].specs = {*variable->spec};
   }
+}
+
+void Translator::add_output(const OpDesc& op, ValueNumber value) {
+  const std::string name(only(op.input("X"), op, "X"));
+  emit("fetch", {value}, {string("name", name), int32("col", op.number("col").integer())});
+  if (const std::optional<Spec> spec = declared_spec(op.input("X"))) operations_.back().results[0].specs = {*spec};
 }
 
 void Translator::add(const OpDesc& op) {
   if (op.type == "feed") return;
-  if (op.type == "fetch") {
-    const std::string_view name = only(op.input("X"), op, "X");
-    emit("fetch", {read(name)}, {string("name", std::string(name)), int32("col", op.number("col").integer())});
-    return;
-  }
+  if (op.type == "fetch") return add_output(op, operand(op, "X"));
   const LegacyRule& rule = *rule_for(op.type);
+  if (rule.adjust == nullptr) refuse_unread_inputs(rule, op);
   Operation operation;
   operation.name = name_in(rule);
   operation.attributes = op.attributes;
@@ -197,9 +242,14 @@ void Translator::emit_with_results(Operation operation, const OpDesc& op, std::s
 }
 
 void Translator::bind(std::string_view variable, ValueNumber value, bool keeps_declared_axis) {
-  const VarDesc* declared = keeps_declared_axis ? declaration(variable) : nullptr;
-  const bool has_axis = declared != nullptr && declared->spec && declared->spec->shape == Shape{1};
-  variables_[variable] = has_axis ? emit("legacy.at_least_1d", {value}) : value;
+  const std::optional<Spec> spec = keeps_declared_axis ? declared_spec({variable}) : std::nullopt;
+  const bool ends_in_one = spec && !spec->shape.empty() && spec->shape.back() == 1;
+  variables_[variable] = ends_in_one ? emit("legacy.keep_axis", {value}, {int32("rank", spec->shape.size())}) : value;
+}
+
+std::optional<Spec> Translator::declared_spec(const Names& variables) const {
+  const VarDesc* declared = variables.empty() ? nullptr : declaration(variables[0]);
+  return declared == nullptr ? std::nullopt : declared->spec;
 }
 
 ValueNumber Translator::read(std::string_view variable) const {
@@ -249,7 +299,9 @@ ValueNumber Translator::operand(const OpDesc& op, std::string_view item) {
       const std::string_view name = take(choice, '=').substr(1);
       const Names& variables = op.input(name);
       if (!variables.empty()) return variables.size() == 1 ? read(variables[0]) : list(variables);
-      if (const Attribute* attribute = op.attribute(name)) return constant(attribute->numbers);
+      if (const Attribute* attribute = op.attribute(name)) {
+        return constant(attribute->text.empty() ? attribute->numbers : parse_default(name, attribute->text).numbers);
+      }
       if (has_default) return constant(parse_default(name, choice).numbers);
     } else if (const Names& variables = op.input(choice.substr(0, choice.find('*'))); !variables.empty()) {
       return choice.ends_with('*') ? list(variables) : read(only(variables, op, choice));

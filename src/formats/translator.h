@@ -13,8 +13,12 @@ namespace sampan::formats {
 inline constexpr int kMaxBlockNesting = 32;
 
 bool is_translatable(std::string_view type);
+// What Paddle 3 calls an op. One that it lacks, or that is unknown, keeps its name.
+std::string_view current_name(std::string_view type);
 // All its ops must be translatable.
 Program translate(const ProgramDesc& desc);
+// The same with its inputs and outputs alone.
+Program interface_of(const ProgramDesc& desc);
 // Numbered from 1, with no tensors yet.
 std::vector<Parameter> parameters_of(const ProgramDesc& desc);
 
@@ -34,6 +38,8 @@ class Translator {
   ValueNumber read(std::string_view variable) const;
   // As the current block sees it. Null if there is none.
   const VarDesc* declaration(std::string_view variable) const;
+  // Of the first of the variables.
+  std::optional<Spec> declared_spec(const Names& variables) const;
 
   ValueNumber new_value() { return ++last_value_; }
   // These append to the current block. The second gives the operation one result.
@@ -45,7 +51,10 @@ class Translator {
   ValueNumber operand(const OpDesc& op, std::string_view item);
 
  private:
+  friend Program interface_of(const ProgramDesc& desc);
+
   void add_inputs();
+  void add_output(const OpDesc& op, ValueNumber value);
   void add(const OpDesc& op);
   void emit_with_results(Operation operation, const OpDesc& op, std::string_view results);
   void bind(std::string_view variable, ValueNumber value, bool keeps_declared_axis);
@@ -59,6 +68,8 @@ class Translator {
   int depth_ = 0;
 };
 
+// Null if it is missing.
+Attribute* find_attribute(Operation& operation, std::string_view name);
 // Adds the attribute, or replaces the one of its name.
 void set_attribute(Operation& operation, Attribute attribute);
 

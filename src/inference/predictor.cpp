@@ -32,10 +32,7 @@ Predictor::Predictor(const std::string& model_path, const std::string& params_pa
 
 const std::vector<std::string>& Predictor::input_names() const { return model_->input_names; }
 const std::vector<std::string>& Predictor::output_names() const { return model_->output_names; }
-std::vector<Spec> Predictor::input_specs() const {
-  const auto first = model_->graph.inputs.begin();
-  return formats::declared_specs(model_->graph, {first, first + std::ssize(input_names())});
-}
+std::vector<Spec> Predictor::input_specs() const { return model_->declared_inputs; }
 std::vector<Spec> Predictor::output_specs() const {
   const auto first = model_->graph.outputs.begin();
   return formats::declared_specs(model_->graph, {first, first + std::ssize(output_names())});
@@ -56,6 +53,7 @@ Tensors Predictor::run(const Tensors& inputs, const std::vector<Lod>& input_lods
   for (Tensor& output : outputs) {
     if (!can_be_handed_out(output)) output = row_major_copy(output);
   }
+  formats::squeeze_outputs(*model_, outputs);
   return outputs;
 }
 

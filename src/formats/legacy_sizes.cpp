@@ -1,0 +1,62 @@
+#include "formats/legacy_sizes.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "formats/translator.h"
+
+namespace sampan::formats {
+namespace {
+
+constexpr int64_t kMostChannels = 4;
+
+// The batch size, and the sizes of an image or a sequence, unless the exporter left one of those open.
+bool open_sizes(std::vector<Scalar>& shape) {
+  if (shape.size() < 2) return false;
+  const std::vector<Scalar> declared = shape;
+  shape[0] = -1;
+  if (shape.size() > 2 && std::count(shape.begin() + 1, shape.end(), -1) == 0) {
+    std::ranges::replace_if(
+        shape, [](const Scalar& size) { return size.integer() > kMostChannels; }, -1);
+  }
+  return shape != declared;
+}
+
+}  // namespace
+
+bool open_input_sizes(Program& program) {
+  bool opened = false;
+  for (Operation& operation : program.operations) {
+    if (operation.name != "data") continue;
+    opened |= open_sizes(find_attribute(operation, "shape")->numbers);
+  }
+  return opened;
+}
+
+std::vector<std::optional<Ints>> defer_squeezes(Program& program) {
+  std::unordered_map<ValueNumber, Operation*> squeezes;
+  std::map<int64_t, std::optional<Ints>> axes_by_column;
+  for (Operation& operation : program.operations) {
+    if (operation.name == "squeeze" && find_attribute(operation, "unsure_axes"))
+      squeezes[operation.results[0].number] = &operation;
+    if (operation.name != "assign" && operation.name != "fetch") continue;
+    std::optional<Ints>* axes =
+        operation.name == "fetch" ? &axes_by_column[find_attribute(operation, "col")->numbers[0].integer()] : nullptr;
+    const auto found = squeezes.find(operation.operands[0]);
+    if (found == squeezes.end()) continue;
+    Operation* squeeze = found->second;
+    if (axes == nullptr) {
+      squeezes[operation.results[0].number] = squeeze;
+    } else {
+      Ints& listed = axes->emplace();
+      for (const Scalar& axis : find_attribute(*squeeze, "unsure_axes")->numbers) listed.push_back(axis.integer());
+      operation.operands[0] = squeeze->operands[0];
+    }
+  }
+  std::vector<std::optional<Ints>> axes;
+  for (const auto& [column, listed] : axes_by_column) axes.push_back(listed);
+  return axes;
+}
+
+}  // namespace sampan::formats

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "formats/program.h"
+
+// Paddle runs a legacy program on whatever sizes it is given, and takes each rank as it comes. Published models rely on
+// both: text recognisers declare one width and read any, and MTCNN's outputs lose two axes only for the smallest image.
+namespace sampan::formats {
+
+// Makes unknown the fixed sizes of the inputs that are likely to vary, and says whether there were any.
+bool open_input_sizes(Program& program);
+
+// Takes from the outputs the squeezes whose effect depends on the run. Returns their axes, by output.
+std::vector<std::optional<Ints>> defer_squeezes(Program& program);
+
+}  // namespace sampan::formats
