@@ -7,7 +7,7 @@ namespace {
 
 constexpr Rewrite kSimplify[] = {
     drop_identity,  join_views,     join_affines,        pad_in_convolution, recognize_activation,
-    recognize_norm, fold_into_norm, recognize_attention, factor_gate,
+    recognize_norm, fold_into_norm, recognize_attention, factor_gate,        inline_body,
 };
 constexpr Rewrite kFuseLayers[] = {
     drop_identity, join_views,        make_convolution_planar, start_convolution, start_linear,

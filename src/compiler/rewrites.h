@@ -5,6 +5,9 @@
 // The rewrites that the passes (optimize.cpp) are tables of.
 namespace sampan::compiler {
 
+// inlining.cpp
+Value inline_body(const Value& y);
+
 // simplify.cpp
 Value drop_identity(const Value& y);
 Value join_views(const Value& y);

@@ -3,9 +3,9 @@
 
 #include "graph/apply.h"
 #include "ops/detection.h"
-#include "ops/widening.h"
 #include "sampan/ops/convolution.h"
 #include "sampan/ops/creation.h"
+#include "sampan/ops/elementwise.h"
 #include "sampan/ops/indexing.h"
 #include "sampan/ops/view.h"
 
@@ -85,7 +85,6 @@ Tensors patches_body(const Call& call) {
 }
 
 Tensors deform_body(const Call& call) {
-  if (is_narrow_float(call.input().dtype())) return run_widened(call);
   const auto& options = call.attrs<DeformOptions>();
   const Tensor& weight = call.input(2);
   const Tensor patches = apply(kDeformedPatches, {call.input(0), call.input(1), call.input(3)},
@@ -111,9 +110,8 @@ Tensor deform_conv2d(const Tensor& x, const Tensor& offset, const Tensor& weight
         " groups they must be [images, channels, height, width] and [outputs, channels / groups, rows, columns]");
   const DeformOptions checked{per_axis(options.stride, "stride", 1), per_axis(options.padding, "padding", 0),
                               per_axis(options.dilation, "dilation", 1), options.deformable_groups, groups};
-  return apply(kDeformConvolution,
-               {cast(x, dtype), cast(offset, dtype), cast(weight, dtype), mask.defined() ? cast(mask, dtype) : mask},
-               checked);
+  const auto wide = [&](const Tensor& input) { return input.defined() ? cast(input, widened(dtype)) : input; };
+  return cast(apply(kDeformConvolution, {wide(x), wide(offset), wide(weight), wide(mask)}, checked), dtype);
 }
 
 }  // namespace sampan
