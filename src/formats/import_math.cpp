@@ -5,6 +5,7 @@
 #include "formats/import_rule.h"
 #include "sampan/ops/activation.h"
 #include "sampan/ops/creation.h"
+#include "sampan/ops/einsum.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/matmul.h"
 #include "sampan/ops/movement.h"
@@ -234,6 +235,7 @@ constexpr ImportRule kRules[] = {
     {"cumprod", import_cumprod},
 
     {"matmul", product},
+    {"einsum", [](const Use& op) { return einsum(op.string("equation"), op.list()); }},
     {"bmm", product},
     {"mv", product},
     {"dot", [](const Use& op) { return cast(sum(op.input(0) * op.input(1), {-1}), op.input().dtype()); }},

@@ -26,9 +26,11 @@ const Tensors& Use::list(int index) const {
 }
 
 void Use::share_offsets(const Tensors& results) const {
+  Tensors operands;
   for (const ImportedValue* value : operands_) {
-    if (value != nullptr) offsets_.share(value->tensors, results);
+    if (value != nullptr) operands.append(value->tensors.begin(), value->tensors.end());
   }
+  offsets_.share(operands, results);
 }
 
 Shape Use::sizes(int index) const {

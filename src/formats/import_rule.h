@@ -83,7 +83,7 @@ struct ImportRule {
   using Unary = Tensor (*)(const Tensor&);
   using Binary = Tensor (*)(const Operand&, const Operand&);
   using OneResult = Tensor (*)(const Use&);
-  // The elements of a list, or the leading results.
+  // The elements of a list, or the leading results, of which a list takes all the rest.
   using Results = Tensors (*)(const Use&);
 
   constexpr ImportRule(std::string_view name, Unary function) : name(name), function(function) {}
@@ -107,5 +107,8 @@ std::span<const ImportRule> math_imports();
 std::span<const ImportRule> movement_imports();
 std::span<const ImportRule> network_imports();
 std::span<const ImportRule> quantization_imports();
+std::span<const ImportRule> recurrent_imports();
+std::span<const ImportRule> sequence_imports();
+std::span<const ImportRule> signal_imports();
 
 }  // namespace sampan::formats

@@ -14,8 +14,9 @@ namespace {
 const ImportRule* rule_for(std::string_view name) {
   static const auto kRules = [] {
     std::unordered_map<std::string_view, const ImportRule*> rules;
-    for (const auto table : {creation_imports, detection_imports, indexing_imports, legacy_imports, math_imports,
-                             movement_imports, network_imports, quantization_imports}) {
+    for (const auto table :
+         {creation_imports, detection_imports, indexing_imports, legacy_imports, math_imports, movement_imports,
+          network_imports, quantization_imports, recurrent_imports, sequence_imports, signal_imports}) {
       for (const ImportRule& rule : table()) rules.emplace(rule.name, &rule);
     }
     return rules;
@@ -47,7 +48,9 @@ class Importer {
     op.share_offsets(results);
     if (operation.results[0].is_list) return define_lists(operation.results, results);
     for (int i = 0; i < std::min<int64_t>(results.size(), std::ssize(operation.results)); ++i) {
-      if (results[i].defined()) define(operation.results[static_cast<size_t>(i)].number, {.tensors = {results[i]}});
+      const Result& result = operation.results[static_cast<size_t>(i)];
+      if (result.is_list) return define(result.number, {.tensors = {&results[i], results.end()}, .is_list = true});
+      if (results[i].defined()) define(result.number, {.tensors = {results[i]}});
     }
     if (writes_first_operand(operation) && op.has(0) && !results.empty()) {
       values_[operation.operands[0]] = {.tensors = {results[0]}};

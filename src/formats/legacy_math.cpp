@@ -153,6 +153,7 @@ constexpr LegacyRule kRules[] = {
     {"cumsum", "", "X @axis=-1"},
     {"cumprod"},
 
+    {"einsum", "", "Operands*"},
     {"matmul_v2", "matmul", "X Y", "Out+", "transpose_x<trans_x transpose_y<trans_y"},
     {"matmul", "legacy.matmul", "X Y", "Out+", "alpha=1"},
     {"mul", "legacy.mul", "X Y", "Out", "x_num_col_dims=1 y_num_col_dims=1"},

@@ -34,6 +34,7 @@ inline constexpr std::string_view kByFunction = "-";
 std::span<const LegacyRule> legacy_detection();
 std::span<const LegacyRule> legacy_math();
 std::span<const LegacyRule> legacy_network();
+std::span<const LegacyRule> legacy_sequence();
 std::span<const LegacyRule> legacy_tensor();
 
 }  // namespace sampan::formats

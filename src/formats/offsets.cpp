@@ -4,9 +4,7 @@
 
 #include "formats/model.h"
 #include "graph/capture.h"
-#include "sampan/ops/elementwise.h"
-#include "sampan/ops/movement.h"
-#include "sampan/ops/scan.h"
+#include "ops/ragged.h"
 
 namespace sampan::formats {
 namespace {
@@ -15,7 +13,7 @@ bool fits(const Lod& lod, const Tensor& x) {
   if (x.rank() == 0) return false;
   int64_t count = x.dim(0);
   for (auto level = lod.rbegin(); level != lod.rend(); ++level) {
-    if (level->empty() || level->front() != 0 || level->back() != count || !std::ranges::is_sorted(*level)) return false;
+    if (!offsets_fit(*level, count)) return false;
     count = std::ssize(*level) - 1;
   }
   return true;
@@ -28,7 +26,12 @@ Tensor no_level() { return empty({0}, DType::kInt64); }
 
 void Offsets::attach(const Tensor& x, Tensors levels) {
   check(levels.size() <= kMaxOffsetLevels, "offsets", "a tensor may have ", kMaxOffsetLevels, " levels of them");
-  if (!levels.empty()) levels_[x.header()] = {x, std::move(levels)};
+  levels_[x.header()] = {x, std::move(levels)};
+}
+
+Tensors Offsets::carried_by(const Tensor& x) const {
+  const auto found = levels_.find(x.header());
+  return found != levels_.end() ? found->second.levels : Tensors();
 }
 
 Tensors Offsets::of(const Tensor& x) {
@@ -40,10 +43,10 @@ Tensors Offsets::of(const Tensor& x) {
 
 void Offsets::share(std::span<const Tensor> operands, std::span<const Tensor> results) {
   for (const Tensor& result : results) {
-    if (!result.defined() || result.rank() == 0 || result.has_data() || has(result)) continue;
+    if (!result.defined() || result.rank() == 0 || result.has_data() || levels_.contains(result.header())) continue;
     const auto source = std::ranges::find_if(
         operands, [&](const Tensor& x) { return has(x) && x.rank() > 0 && may_equal(x.size(0), result.size(0)); });
-    if (source != operands.end()) attach(result, carried_by(*source));
+    attach(result, source != operands.end() ? carried_by(*source) : Tensors());
   }
 }
 
@@ -73,14 +76,6 @@ Graph Offsets::finish(Capture& capture, const Tensors& outputs, Model& model) co
   Graph graph = capture.finish(all_outputs);
   std::ranges::stable_partition(graph.inputs, [&](ValueId input) { return !level_inputs.contains(input); });
   return graph;
-}
-
-Tensor offsets_of_lengths(const Tensor& lengths) {
-  return pad(cumsum(cast(flatten(lengths), DType::kInt64), 0), {1}, {0});
-}
-
-Tensor lengths_of_offsets(const Tensor& offsets) {
-  return slice(offsets, 0, 1, Range::kEnd) - slice(offsets, 0, 0, -1);
 }
 
 Tensors with_offsets(std::string_view caller, const Model& model, Tensors inputs, const std::vector<Lod>& lods) {

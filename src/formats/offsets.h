@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "sampan/tensor.h"
+#include "sampan/ops/ragged.h"
 
 namespace sampan {
 class Capture;
@@ -28,12 +28,12 @@ inline constexpr int kMaxOffsetLevels = 8;
 class Offsets {
  public:
   void attach(const Tensor& x, Tensors levels);
-  bool has(const Tensor& x) const { return levels_.contains(x.header()); }
+  bool has(const Tensor& x) const { return !carried_by(x).empty(); }
   // For an operation that needs them: it is an error if x has none, and the model's caller has to give them.
   Tensors of(const Tensor& x);
   // For handing them on. There may be none.
-  Tensors carried_by(const Tensor& x) const { return has(x) ? levels_.at(x.header()).levels : Tensors(); }
-  // A result that has none takes those of the first operand that may have as many rows.
+  Tensors carried_by(const Tensor& x) const;
+  // A new result that was not attached takes those of the first operand that may have as many rows.
   void share(std::span<const Tensor> operands, std::span<const Tensor> results);
 
   // In place of the capture's own. They add the levels to the graph's inputs and outputs, and count them in the model.
@@ -41,17 +41,15 @@ class Offsets {
   Graph finish(Capture& capture, const Tensors& outputs, Model& model) const;
 
  private:
-  struct Ragged {
+  struct Entry {
+    // Held so that no other tensor gets its address.
     Tensor values;
     Tensors levels;
   };
-  std::unordered_map<const TensorHeader*, Ragged> levels_;
+  std::unordered_map<const TensorHeader*, Entry> levels_;
   std::set<const TensorHeader*> needed_;
   std::vector<Tensors> input_levels_;
 };
-
-Tensor offsets_of_lengths(const Tensor& lengths);
-Tensor lengths_of_offsets(const Tensor& offsets);
 
 // The inputs of the model's graph. `lods` is empty or has an item for each input, and is checked.
 Tensors with_offsets(std::string_view caller, const Model& model, Tensors inputs, const std::vector<Lod>& lods);

@@ -117,6 +117,17 @@ Parameter read_parameter(const Json& op) {
           .trainable = flags != op.end() && integer_of(items(*flags, 3)[1]) == 0};
 }
 
+// The state of a recurrent layer's dropout is written as a parameter, but is not in the weights file.
+void add_parameter(Program& program, Parameter parameter) {
+  if (parameter.name.find("__non_persistable") == std::string::npos) {
+    return program.parameters.push_back(std::move(parameter));
+  }
+  Operation& state = program.operations.emplace_back();
+  state.name = "full_int_array";
+  state.attributes = {{"value", Kind::kArray}, {"dtype", Kind::kDType, {}, text(parameter.spec.dtype)}};
+  state.results = {{parameter.number, {}}};
+}
+
 std::string read_name(const std::string& name) {
   const auto dialect = name.size() > 2 && name[1] == '.' ? static_cast<size_t>(name[0] - '0') : std::size(kDialects);
   return dialect < std::size(kDialects) ? text(kDialects[dialect], name.substr(2)) : name;
@@ -143,7 +154,7 @@ Program read_program(const Json& root) {
   Program program;
   for (const Json& op : items(member(items(member(region, "blocks"), 1)[0], "ops"))) {
     if (string_of(member(op, "#")) == "p") {
-      program.parameters.push_back(read_parameter(op));
+      add_parameter(program, read_parameter(op));
     } else {
       program.operations.push_back(read_operation(op));
     }

@@ -20,6 +20,7 @@ const LegacyRule* rule_for(std::string_view type) {
              legacy_detection,
              legacy_math,
              legacy_network,
+             legacy_sequence,
              legacy_tensor,
          }) {
       for (const LegacyRule& rule : table()) rules.emplace(rule.type, &rule);

@@ -13,10 +13,10 @@ class CpuDevice final : public Device {
  public:
   CpuDevice() {
     for (const Kernels family :
-         {attention_kernels(), batch_norm_kernels(), convolution_kernels(), creation_kernels(), fused_layer_kernels(),
-          indexing_kernels(), layer_norm_kernels(), matmul_kernels(), movement_kernels(), nms_kernels(),
-          pooling_kernels(), random_kernels(), reduction_kernels(), region_kernels(), scan_kernels(), softmax_kernels(),
-          sorting_kernels()}) {
+         {attention_kernels(),   batch_norm_kernels(), convolution_kernels(), creation_kernels(),  fft_kernels(),
+          fused_layer_kernels(), indexing_kernels(),   layer_norm_kernels(),  matmul_kernels(),    movement_kernels(),
+          nms_kernels(),         pooling_kernels(),    random_kernels(),      recurrent_kernels(), reduction_kernels(),
+          region_kernels(),      scan_kernels(),       sequence_kernels(),    softmax_kernels(),   sorting_kernels()}) {
       for (const Kernel& kernel : family) kernels_.emplace(kernel.op, kernel);
     }
   }

@@ -7,6 +7,7 @@
 #include "backends/cpu/isa/loop_table.h"
 #include "backends/cpu/isa/matrix_table.h"
 #include "backends/cpu/isa/random_table.h"
+#include "backends/cpu/isa/recurrent_table.h"
 
 extern "C" [[gnu::visibility("default")]] const sampan::cpu::IsaKernels* sampan_cpu_kernels() {
   namespace isa = sampan::cpu::isa;
@@ -18,6 +19,7 @@ extern "C" [[gnu::visibility("default")]] const sampan::cpu::IsaKernels* sampan_
       .image = &isa::kImageKernels,
       .layers = &isa::kLayerKernels,
       .random = &isa::kRandomKernels,
+      .recurrent = &isa::kRecurrentKernels,
       .multiply_adds = isa::multiply_adds,
   };
   return &kernels;

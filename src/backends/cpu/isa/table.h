@@ -11,6 +11,7 @@ struct LayerKernels;
 struct LoopKernels;
 struct MatrixKernels;
 struct RandomKernels;
+struct RecurrentKernels;
 
 // All that the shared object of one instruction set offers. Its only exported symbol returns this.
 struct IsaKernels {
@@ -21,6 +22,7 @@ struct IsaKernels {
   const ImageKernels* image;
   const LayerKernels* layers;
   const RandomKernels* random;
+  const RecurrentKernels* recurrent;
   // Keeps this core's float32 units full, from registers, and returns the number of operations that it did.
   int64_t (*multiply_adds)(int64_t steps);
 };
