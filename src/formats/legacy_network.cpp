@@ -63,8 +63,8 @@ constexpr LegacyRule kRules[] = {
     transposed_convolution("depthwise_conv2d_transpose"),
     {"pool2d", "", "X @ksize", "Out", "strides=1 paddings=0 exclusive=1"},
     {"pool3d", "", "X @ksize", "Out", "strides=1 paddings=0 exclusive=1"},
-    {"max_pool2d_with_index", "", "X @ksize", "Out Mask"},
-    {"max_pool3d_with_index", "", "X @ksize", "Out Mask"},
+    {"max_pool2d_with_index", "", "X @ksize", "Out Mask", "strides=1 paddings=0"},
+    {"max_pool3d_with_index", "", "X @ksize", "Out Mask", "strides=1 paddings=0"},
 
     batch_norm("batch_norm"),
     batch_norm("sync_batch_norm"),

@@ -1,0 +1,70 @@
+"""Runs a program of one op for each legacy case, here and, where there is one, on real Paddle."""
+
+import legacy_files
+import numpy as np
+import pytest
+from legacy_cases import CASES, SPARE
+from legacy_files import Variable
+from oracle import needs_paddle, run_on_paddle
+
+import sampan as paddle
+
+IDS = [f"{case.op}-{i}" for i, case in enumerate(CASES)]
+# Paddle 3 samples these as their second version does, which is not what 1.x and 2.x did.
+CHANGED = {"nearest_interp", "bilinear_interp"}
+
+
+def named(slots, prefix):
+    """The names in each slot, and the arrays by name. A string stands for the input in that slot."""
+    names, arrays = {}, {}
+    for slot, value in slots.items():
+        parts = value if isinstance(value, list) else [value]
+        names[slot] = [f"in_{x}_0" if isinstance(x, str) else f"{prefix}_{slot}_{i}" for i, x in enumerate(parts)]
+        arrays |= {name: x for name, x in zip(names[slot], parts, strict=True) if not isinstance(x, str)}
+    return names, arrays
+
+
+def write(case, path):
+    """Returns the inputs and the expected outputs."""
+    (input_names, inputs), (output_names, outputs) = named(case.inputs, "in"), named(case.outputs, "out")
+    variables = {name: Variable(x.shape, x.dtype) for name, x in (inputs | outputs).items()}
+    wanted = {name: x for name, x in outputs.items() if x is not SPARE}
+    op = legacy_files.op(case.op, input_names, output_names, **case.attributes)
+    path.write_bytes(legacy_files.program(variables, [op], inputs, wanted))
+    return {name: np.ascontiguousarray(x) for name, x in inputs.items()}, list(wanted.values())
+
+
+def compare(got, want):
+    for a, b in zip(got, want, strict=True):
+        assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5) if a.dtype.kind in "fc" else np.testing.assert_equal(
+            a, b
+        )
+
+
+@pytest.mark.parametrize("case", CASES, ids=IDS)
+def test_a_legacy_op_gives_the_reference(case, tmp_path):
+    inputs, want = write(case, tmp_path / "op.pdmodel")
+    predictor = paddle.inference.create_predictor(paddle.inference.Config(tmp_path / "op.pdmodel", tmp_path / "none"))
+    compare([y.numpy() for y in predictor.run(list(inputs.values()))], want)
+
+
+@needs_paddle
+def test_paddle_gives_the_references(tmp_path, monkeypatch):
+    wanted = {}
+    for name, case in zip(IDS, CASES, strict=True):
+        inputs, wanted[name] = write(case, tmp_path / f"{name}.pdmodel")
+        np.savez(tmp_path / f"{name}.in.npz", **inputs)
+    monkeypatch.setenv("FLAGS_enable_pir_api", "0")
+    run_on_paddle(legacy_files.__file__, tmp_path)
+    faults = {}
+    for (name, want), case in zip(wanted.items(), CASES, strict=True):
+        if (error := tmp_path / f"{name}.error").exists():
+            if "is not registered" not in error.read_text():
+                faults[name] = error.read_text()
+        elif not (case.op in CHANGED and "scale" in case.attributes):
+            try:
+                compare(np.load(tmp_path / f"{name}.out.npz").values(), want)
+            except AssertionError as fault:
+                faults[name] = str(fault)
+    assert faults == {}
