@@ -3,6 +3,7 @@
 #include "graph/capture.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
+#include "sampan/ops/indexing.h"
 #include "sampan/ops/movement.h"
 #include "sampan/ops/random.h"
 #include "sampan/ops/rearrange.h"
@@ -61,12 +62,19 @@ Tensor arange(const Use& op) {
   return cast(iota(count, DType::kFloat64) * step + start, dtype);
 }
 
-Tensor linspace(const Use& op) {
+// In float64.
+Tensor evenly_spaced(const Use& op) {
   const Size count = op.size(2);
   const Tensor start = op.scalar(0, DType::kFloat64), stop = op.scalar(1, DType::kFloat64);
   const Tensor positions = iota(count, DType::kFloat64);
   const Size last = max(count - 1, 1);
-  return cast(where(equal(positions, last), stop, start + positions * ((stop - start) / last)), op.dtype());
+  return where(equal(positions, last), stop, start + positions * ((stop - start) / last));
+}
+
+template <Tensor (*kTriangle)(const Tensor&, Size)>
+Tensor triangle_indices(const Use& op) {
+  const Shape shape{op.integer(op.has("rows") ? "rows" : "row"), op.integer(op.has("cols") ? "cols" : "col")};
+  return cast(swap_axes(nonzero(kTriangle(ones(shape, DType::kBool), op.integer("offset"))), 0, 1), op.dtype());
 }
 
 Tensor key_of(const Use& op) {
@@ -90,11 +98,15 @@ constexpr ImportRule kRules[] = {
      [](const Use& op) { return literal_tensor(op.numbers("values"), op.integers("shape"), op.dtype()); }},
     {"full_like", [](const Use& op) { return filled(op, 1, op.input().shape(), op.dtype(op.input().dtype())); }},
     {"full_with_tensor", [](const Use& op) { return filled(op, 0, op.sizes(1), op.dtype()); }},
+    {"fill", [](const Use& op) { return filled(op, 1, op.input().shape(), op.input().dtype()); }},
     {"full_batch_size_like", full_batch_size_like},
     {"empty", [](const Use& op) { return zeros(op.sizes(0), op.dtype()); }},
     {"empty_like", [](const Use& op) { return zeros(op.input().shape(), op.dtype(op.input().dtype())); }},
     {"arange", arange},
-    {"linspace", linspace},
+    {"linspace", [](const Use& op) { return cast(evenly_spaced(op), op.dtype()); }},
+    {"logspace", [](const Use& op) { return cast(pow(op.scalar(3, DType::kFloat64), evenly_spaced(op)), op.dtype()); }},
+    {"tril_indices", triangle_indices<tril>},
+    {"triu_indices", triangle_indices<triu>},
     {"eye", [](const Use& op) { return eye(op.size(0), op.size(op.size(1) == -1 ? 0 : 1), op.dtype()); }},
     {"shape64", [](const Tensor& x) { return from_sizes(x.shape()); }},
     {"shape", [](const Tensor& x) { return cast(from_sizes(x.shape()), DType::kInt32); }},

@@ -4,6 +4,7 @@
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/indexing.h"
 #include "sampan/ops/movement.h"
+#include "sampan/ops/rearrange.h"
 #include "sampan/ops/sorting.h"
 
 namespace sampan::formats {
@@ -67,6 +68,26 @@ Tensor index_put(const Use& op) {
   return scatter_nd(op.input(), stack(coordinates, -1), value, combine, "index_put");
 }
 
+// Row i comes from the tensor that index i names.
+Tensor multiplex(const Use& op) {
+  const Tensor choices = without_column(op.input(1));
+  return gather_nd(stack(op.list()), stack({cast(choices, DType::kInt64), iota(element_count(choices.shape()))}, 1));
+}
+
+Tensor with_diagonal(const Tensor& x, const Tensor& value, int64_t offset, int64_t row_axis, int64_t column_axis) {
+  const Tensor positions = diagonal(reshape(iota(element_count(x.shape())), x.shape()), offset, row_axis, column_axis);
+  return reshape(index_update(reshape(x, {-1}), positions, value, 0, Combine::kAssign, "fill_diagonal"), x.shape());
+}
+
+Tensor fill_diagonal(const Use& op) {
+  op.require(op.input().rank() == 2 && !op.flag("wrap"), "anything but a matrix without wrap");
+  return with_diagonal(op.input(), scalar_tensor(op.number("value"), op.input().dtype()), op.integer("offset"), 0, 1);
+}
+
+Tensor fill_diagonal_tensor(const Use& op) {
+  return with_diagonal(op.input(0), op.input(1), op.integer("offset"), op.integer("dim1"), op.integer("dim2"));
+}
+
 Tensor import_embedding(const Use& op) {
   const int64_t padding = op.integer("padding_idx");
   return embedding(op.input(0), op.input(1), padding == -1 ? std::nullopt : std::optional(padding));
@@ -114,6 +135,9 @@ constexpr ImportRule kRules[] = {
     {"nonzero", nonzero},
     {"masked_select", [](const Use& op) { return masked_select(op.input(0), op.input(1)); }},
     {"masked_fill", [](const Use& op) { return masked_fill(op.input(0), op.input(1), op.input(2)); }},
+    {"multiplex", multiplex},
+    {"fill_diagonal", fill_diagonal},
+    {"fill_diagonal_tensor", fill_diagonal_tensor},
     {"embedding", import_embedding},
     {"one_hot", [](const Use& op) { return one_hot(op.input(), op.size(1)); }},
 

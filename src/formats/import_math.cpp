@@ -1,17 +1,14 @@
-// Elementwise operations, activations, reductions and matrix products.
+// Elementwise operations and activations.
 #include <cmath>
 #include <numbers>
 
 #include "formats/import_rule.h"
 #include "sampan/ops/activation.h"
 #include "sampan/ops/creation.h"
-#include "sampan/ops/einsum.h"
 #include "sampan/ops/elementwise.h"
-#include "sampan/ops/matmul.h"
 #include "sampan/ops/movement.h"
+#include "sampan/ops/random.h"
 #include "sampan/ops/reduction.h"
-#include "sampan/ops/scan.h"
-#include "sampan/ops/vector_norm.h"
 
 namespace sampan::formats {
 namespace {
@@ -41,8 +38,10 @@ Tensor import_clip(const Use& op) {
 Tensor import_divide(const Operand& x, const Operand& y) {
   const DType dtype = promote(x.tensor()->dtype(), y.tensor()->dtype());
   if (!is_integer(dtype)) return divide(x, y);
+  if (dtype == DType::kUInt8) return floor_divide(x, y);
+  // Rounds towards zero, with ops that fold when the operands are sizes.
   const Tensor quotient = floor_divide(x, y);
-  return quotient + cast((quotient < 0) & not_equal(remainder(x, y), 0), dtype);
+  return maximum(quotient, 0) + minimum(quotient + minimum(abs(remainder(x, y)), 1), 0);
 }
 
 Tensor import_round(const Use& op) {
@@ -81,41 +80,51 @@ Tensor thresholded_relu(const Use& op) {
   return where(op.input() > op.real("threshold"), op.input(), op.has("value") ? op.real("value") : 0);
 }
 
-using Reduce = Tensor (*)(const Tensor&, const Ints&, bool);
+// Beyond this the square of x overflows a float32, and adding 1 to it has long changed nothing.
+constexpr double kHuge = 1e18;
 
-// The axes are an operand of some reductions and an attribute of the others.
-template <Reduce kReduce>
-Tensor reduction(const Use& op) {
-  const Ints axes = op.flag("reduce_all") ? Ints() : op.has(1) ? op.integers(1) : op.integers("axis");
-  return kReduce(op.input(), axes, op.flag("keepdim"));
+Tensor asinh(const Tensor& x) {
+  const Tensor size = abs(x), squared = square(x);
+  return sign(x) * where(size > kHuge, log(size) + std::numbers::ln2, log1p(size + squared / (1 + sqrt(1 + squared))));
 }
 
-Tensor import_sum(const Use& op) {
-  const DType from = op.input().dtype();
-  const DType to = op.dtype(from == DType::kBool || from == DType::kInt32 ? DType::kInt64 : from);
-  return cast(sum(cast(op.input(), to), op.integers(1), op.flag("keepdim")), to);
+Tensor acosh(const Tensor& x) {
+  return where(x > kHuge, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)));
 }
 
-Tensor p_norm(const Use& op) {
-  const Ints axes = op.flag("asvector") ? Ints() : Ints{op.integer("axis")};
-  return vector_norm(op.input(), op.real("porder"), axes, op.flag("keepdim"));
+Tensor logit(const Use& op) {
+  const double margin = op.real("eps");
+  const Tensor x = margin > 0 ? clip(op.input(), margin, 1 - margin) : op.input();
+  return log(x / (1 - x));
 }
 
-Tensor frobenius_norm(const Tensor& x, const Ints& axes, bool keepdim) { return vector_norm(x, 2, axes, keepdim); }
-
-Tensor import_cumsum(const Use& op) {
-  op.require(!op.flag("exclusive"), "an exclusive scan");
-  if (op.flag("flatten")) return cumsum(reshape(op.input(), {-1}), 0, op.flag("reverse"));
-  return cumsum(op.input(), op.integer(1), op.flag("reverse"));
+// The reciprocal tells -0 from 0.
+Tensor copysign(const Use& op) {
+  const Tensor size = abs(op.input(0));
+  return where((op.input(1) < 0) | (1 / op.input(1) < 0), -size, size);
 }
 
-Tensor import_cumprod(const Use& op) {
-  op.require(!op.flag("exclusive"), "an exclusive scan");
-  return cumprod(op.input(), op.integer("dim"), op.flag("reverse"));
+Tensor heaviside(const Use& op) {
+  return where(equal(op.input(0), 0), op.input(1), cast(op.input(0) > 0, op.input(0).dtype()));
 }
 
-Tensor product(const Use& op) {
-  return matmul(op.input(0), op.input(1), op.flag("transpose_x"), op.flag("transpose_y"));
+Tensor equal_all(const Use& op) {
+  const Tensor &x = op.input(0), &y = op.input(1);
+  return may_equal(x.shape(), y.shape()) ? all(equal(x, y)) : zeros({}, DType::kBool);
+}
+
+Tensor rrelu(const Use& op) {
+  const double low = op.real("lower"), high = op.real("upper");
+  if (op.flag("is_test")) return leaky_relu(op.input(), (low + high) / 2);
+  return leaky_relu(op.input(), uniform(op.input().shape(), low, high, op.input().dtype()));
+}
+
+// A lone operand holds both halves.
+Tensor swiglu(const Use& op) {
+  if (op.has(1)) return silu(op.input(0)) * op.input(1);
+  check(op.input().rank() > 0, "swiglu", "x has no axes");
+  const Tensors halves = split(op.input(), Shape(2, op.input().size(-1) / 2), -1);
+  return silu(halves[0]) * halves[1];
 }
 
 constexpr ImportRule kRules[] = {
@@ -124,11 +133,14 @@ constexpr ImportRule kRules[] = {
     {"multiply", multiply},
     {"divide", import_divide},
     {"floor_divide", floor_divide},
+    {"trunc_divide", [](const Operand& x, const Operand& y) { return trunc(import_divide(x, y)); }},
     {"remainder", remainder},
     {"elementwise_pow", pow},
     {"maximum", maximum},
     {"minimum", minimum},
     {"atan2", atan2},
+    {"copysign", copysign},
+    {"heaviside", heaviside},
     {"fmax", [](const Operand& x, const Operand& y) { return where((x >= y) | isnan(*y.tensor()), x, y); }},
     {"fmin", [](const Operand& x, const Operand& y) { return where((x <= y) | isnan(*y.tensor()), x, y); }},
     {"pow", [](const Use& op) { return cast(pow(op.input(), op.number("y")), op.input().dtype()); }},
@@ -146,6 +158,7 @@ constexpr ImportRule kRules[] = {
     {"floor", floor},
     {"ceil", ceil},
     {"round", import_round},
+    {"rint", round},
     {"trunc", trunc},
     {"sqrt", sqrt},
     {"rsqrt", rsqrt},
@@ -164,11 +177,16 @@ constexpr ImportRule kRules[] = {
     {"sinh", sinh},
     {"cosh", cosh},
     {"tanh", tanh},
+    {"asinh", asinh},
+    {"acosh", acosh},
+    {"atanh", [](const Tensor& x) { return (log1p(x) - log1p(-x)) / 2; }},
     {"sigmoid", sigmoid},
+    {"logit", logit},
     {"erf", erf},
     {"conj", conj},
     {"real", real},
     {"imag", imag},
+    {"angle", [](const Tensor& x) { return atan2(is_complex(x.dtype()) ? imag(x) : zeros_like(x), real(x)); }},
     {"complex", complex},
     {"as_real",
      [](const Tensor& x) {
@@ -187,6 +205,7 @@ constexpr ImportRule kRules[] = {
     {"isfinite", isfinite},
     {"isclose", isclose},
     {"allclose", [](const Use& op) { return all(isclose(op)); }},
+    {"equal_all", equal_all},
     {"logical_and", [](const Use& op) { return logical_and(op.input(0), op.input(1)); }},
     {"logical_or", [](const Use& op) { return logical_or(op.input(0), op.input(1)); }},
     {"logical_xor", [](const Use& op) { return logical_xor(op.input(0), op.input(1)); }},
@@ -200,12 +219,14 @@ constexpr ImportRule kRules[] = {
     {"relu6", relu6},
     {"leaky_relu", [](const Use& op) { return leaky_relu(op.input(), op.real("negative_slope")); }},
     {"prelu", prelu},
+    {"rrelu", rrelu},
     {"elu", [](const Use& op) { return elu(op.input(), op.real("alpha")); }},
     {"celu", [](const Use& op) { return elu(op.input() / op.real("alpha"), 1) * op.real("alpha"); }},
     {"selu", [](const Use& op) { return elu(op.input(), op.real("alpha")) * op.real("scale"); }},
     {"gelu", [](const Use& op) { return gelu(op.input(), op.flag("approximate")); }},
     {"silu", silu},
     {"swish", silu},
+    {"swiglu", swiglu},
     {"mish", mish},
     {"softplus", [](const Use& op) { return softplus(op.input(), op.real("beta"), op.real("threshold")); }},
     {"logsigmoid", log_sigmoid},
@@ -213,34 +234,11 @@ constexpr ImportRule kRules[] = {
     {"hardswish", hardswish},
     {"hardtanh", [](const Use& op) { return clip(op.input(), op.real("t_min"), op.real("t_max")); }},
     {"softsign", [](const Tensor& x) { return x / (abs(x) + 1); }},
+    {"stanh", [](const Use& op) { return tanh(op.input() * op.real("scale_a")) * op.real("scale_b"); }},
     {"tanh_shrink", [](const Tensor& x) { return x - tanh(x); }},
     {"softshrink", softshrink},
     {"hardshrink", [](const Use& op) { return where(abs(op.input()) <= op.real("threshold"), 0, op.input()); }},
     {"thresholded_relu", thresholded_relu},
-
-    {"sum", import_sum},
-    {"prod", [](const Use& op) { return cast(reduction<prod>(op), op.input().dtype()); }},
-    {"mean", [](const Use& op) { return cast(reduction<mean>(op), op.input().dtype()); }},
-    {"mean_all", [](const Tensor& x) { return mean(x); }},
-    {"max", reduction<max>},
-    {"min", reduction<min>},
-    {"amax", reduction<max>},
-    {"amin", reduction<min>},
-    {"all", reduction<all>},
-    {"any", reduction<any>},
-    {"logsumexp", reduction<logsumexp>},
-    {"frobenius_norm", reduction<frobenius_norm>},
-    {"p_norm", p_norm},
-    {"cumsum", import_cumsum},
-    {"cumprod", import_cumprod},
-
-    {"matmul", product},
-    {"einsum", [](const Use& op) { return einsum(op.string("equation"), op.list()); }},
-    {"bmm", product},
-    {"mv", product},
-    {"dot", [](const Use& op) { return cast(sum(op.input(0) * op.input(1), {-1}), op.input().dtype()); }},
-    {"addmm",
-     [](const Use& op) { return op.input(0) * op.real("beta") + matmul(op.input(1), op.input(2)) * op.real("alpha"); }},
 };
 
 }  // namespace

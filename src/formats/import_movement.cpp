@@ -1,11 +1,13 @@
 // Operations that move elements in a fixed pattern, and those on lists.
 #include <algorithm>
 
+#include "core/symbolic.h"
 #include "formats/import_rule.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/movement.h"
 #include "sampan/ops/rearrange.h"
+#include "sampan/ops/reduction.h"
 
 namespace sampan::formats {
 namespace {
@@ -27,9 +29,34 @@ Tensor list_element(const Use& op) {
   return op.list()[index];
 }
 
+// Whether only the data tells each size. One may then turn out to be a -1 or a 0 that stands for another size.
+bool is_read_from_data(const Shape& shape) {
+  return !shape.empty() && std::ranges::all_of(shape, [](Size size) {
+    const std::vector<Term> terms = terms_of(size);
+    return terms.size() == 1 && terms[0].factors.size() == 1 && terms[0].factors[0].kind == Atom::Kind::kSignedSymbol;
+  });
+}
+
+Shape resolved_by_data(const Tensor& x, const Shape& shape) {
+  Shape own = x.shape();
+  own.resize(shape.size(), 0);
+  const Tensor wanted = from_sizes(shape), sizes = where(equal(wanted, 0), from_sizes(own), wanted);
+  return to_sizes(where(equal(sizes, -1), floor_divide(element_count(x.shape()), maximum(-prod(sizes), 1)), sizes));
+}
+
+Tensor import_expand(const Use& op) {
+  const Shape shape = op.sizes(1);
+  if (!is_read_from_data(shape) || shape.size() < op.input().rank()) return expand(op.input(), shape);
+  Shape own(shape.size() - op.input().rank(), 1);
+  own.append(op.input().shape().begin(), op.input().shape().end());
+  const Tensor wanted = from_sizes(shape);
+  return expand(op.input(), to_sizes(where(equal(wanted, -1), from_sizes(own), wanted)));
+}
+
 // A 0 copies a size, unless x is empty and the 0 is needed to say so.
 Tensor import_reshape(const Use& op) {
   const Shape shape = op.sizes(1);
+  if (is_read_from_data(shape)) return reshape(op.input(), resolved_by_data(op.input(), shape));
   const bool is_literal = element_count(op.input().shape()) == 0 && !shape.contains(-1);
   return reshape(op.input(), is_literal ? shape : copy_zero_sizes(op.input(), shape));
 }
@@ -158,12 +185,27 @@ Tensor pad3d(const Use& op) {
   return pad(op.input(), before, after, static_cast<Border>(mode));
 }
 
+// A size of -1 reaches the end.
+Tensor crop(const Use& op) {
+  const Shape sizes = op.sizes(1), offsets = op.sizes(2);
+  check(sizes.size() == op.input().rank() && offsets.size() == sizes.size(), "crop", "x is ", op.input().shape(),
+        ", which does not fit the shape ", sizes, " and the offsets ", offsets);
+  Ranges ranges;
+  for (int i = 0; i < sizes.size(); ++i) {
+    ranges.push_back({i, offsets[i], sizes[i] == -1 ? Range::kEnd : offsets[i] + sizes[i]});
+  }
+  return slice(op.input(), ranges);
+}
+
 constexpr ImportRule kRules[] = {
     {"builtin.combine", combine},
     {"builtin.split", [](const Use& op) { return op.list(); }},
     {"builtin.slice", list_element},
     {"assign", identity},
     {"memcpy", identity},
+    {"memcpy_d2h", identity},
+    {"memcpy_h2d", identity},
+    {"depend", identity},
     {"share_data", [](const Tensor& x) { return stop_gradient(x); }},
 
     {"reshape", import_reshape},
@@ -173,6 +215,7 @@ constexpr ImportRule kRules[] = {
     {"transpose", [](const Use& op) { return transpose(op.input(), op.integers("perm")); }},
     {"slice", import_slice},
     {"strided_slice", import_slice},
+    {"crop", crop},
     {"set_value", set_listed_value},
     {"set_value_with_tensor", [](const Use& op) { return set_value(op, op.input(1), 2); }},
 
@@ -182,13 +225,14 @@ constexpr ImportRule kRules[] = {
     {"split_with_num", split_with_num},
     {"unbind", unbind},
     {"unstack", unbind},
-    {"expand", [](const Use& op) { return expand(op.input(), op.sizes(1)); }},
+    {"expand", import_expand},
     {"expand_as", expand_as},
     {"broadcast_tensors", [](const Use& op) { return broadcast_together(op.list()); }},
     {"meshgrid", meshgrid},
     {"tile", [](const Use& op) { return tile(op.input(), op.sizes(1)); }},
 
     {"flip", [](const Use& op) { return flip(op.input(), op.integers("axis")); }},
+    {"reverse", [](const Use& op) { return flip(op.input(), op.integers(1)); }},
     {"roll", [](const Use& op) { return roll(op.input(), op.sizes(1), op.integers("axis")); }},
     {"repeat_interleave",
      [](const Use& op) { return repeat_interleave(op.input(), Size(op.integer("repeats")), op.integer("axis")); }},

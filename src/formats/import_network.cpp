@@ -1,23 +1,22 @@
-// Convolution, pooling, normalisation, resampling and losses.
-#include "formats/import_rule.h"
+// Convolution, pooling, normalisation and losses.
+#include <cmath>
+
+#include "formats/import_image.h"
 #include "sampan/ops/activation.h"
 #include "sampan/ops/batch_norm.h"
 #include "sampan/ops/convolution.h"
+#include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/indexing.h"
 #include "sampan/ops/layer_norm.h"
 #include "sampan/ops/pooling.h"
+#include "sampan/ops/random.h"
 #include "sampan/ops/reduction.h"
-#include "sampan/ops/resample.h"
 #include "sampan/ops/softmax.h"
-#include "sampan/ops/view.h"
+#include "sampan/ops/sorting.h"
 
 namespace sampan::formats {
 namespace {
-
-// The first operand with its channels on axis 1, and the way back to the operation's layout.
-Tensor image_of(const Use& op) { return op.is_channels_last() ? move_axis(op.input(), -1, 1) : op.input(); }
-Tensor in_layout(const Use& op, const Tensor& y) { return op.is_channels_last() ? move_axis(y, 1, -1) : y; }
 
 enum Padding { kExplicit, kSame, kValid };
 
@@ -35,7 +34,9 @@ ConvolutionOptions convolution_options(const Use& op) {
           .channels_last = op.is_channels_last()};
 }
 
-Tensor import_convolution(const Use& op) { return convolution(op.input(0), op.input(1), {}, convolution_options(op)); }
+Tensor import_convolution(const Use& op) {
+  return convolution(op.input(0), op.input(1), op.optional_input(2), convolution_options(op));
+}
 
 Tensor import_convolution_transpose(const Use& op) {
   const Shape size = op.has(2) ? op.sizes(2) : Shape(op.integers("output_size"));
@@ -68,6 +69,15 @@ Tensor pool(const Use& op) {
   return in_layout(op, averages ? avg_pool(image_of(op), options) : max_pool(image_of(op), options).values);
 }
 
+Tensor lp_pool(const Use& op) {
+  PoolOptions options = pool_options(op);
+  op.require(!options.adaptive, "an adaptive window");
+  const double p = op.real("norm_type");
+  if (std::isinf(p)) return in_layout(op, max_pool(image_of(op), options).values);
+  options.exclusive = false;
+  return in_layout(op, pow(avg_pool(pow(image_of(op), p), options) * element_count(options.kernel), 1 / p));
+}
+
 Tensors max_pool_with_index(const Use& op) {
   const MaxPooled pooled = max_pool(op.input(), pool_options(op));
   return {pooled.values, pooled.indices};
@@ -96,39 +106,24 @@ Tensor import_layer_norm(const Use& op) {
                     op.real("epsilon"));
 }
 
-// Of the five ways to give the size, an operand wins over an attribute and a size operand over a scale.
-template <SampleMode kMode>
-Tensor import_interpolation(const Use& op) {
-  InterpolateOptions options{.mode = kMode, .align_corners = op.flag("align_corners")};
-  if (kMode == SampleMode::kLinear) options.align_mode = op.integer("align_mode");
-  if (op.has(2) || op.has(1)) {
-    options.size = op.sizes(op.has(2) ? 2 : 1);
-  } else if (op.has(3)) {
-    for (const double scale : to_vector<double>(op.constant(3, DType::kFloat64))) options.scales.push_back(scale);
-  } else {
-    for (const Scalar& scale : op.numbers("scale")) options.scales.push_back(scale.real());
-  }
-  if (options.size.empty() && options.scales.empty()) {
-    for (const char* attribute : {"out_d", "out_h", "out_w"}) options.size.push_back(op.integer(attribute));
-    while (options.size.size() > std::max(op.input().rank() - 2, 1)) options.size.erase(options.size.begin());
-  }
-  return in_layout(op, interpolate(image_of(op), options));
+Tensor import_rms_norm(const Use& op) {
+  return rms_norm(op.input(), op.optional_input(1), -op.integers("normalized_shape").size(), op.real("epsilon"));
 }
 
-Tensor import_grid_sample(const Use& op) {
-  return grid_sample(op.input(0), op.input(1),
-                     {.mode = static_cast<SampleMode>(op.choice("mode", {"nearest", "bilinear"})),
-                      .padding = static_cast<GridPadding>(op.choice("padding_mode", {"zeros", "border", "reflection"})),
-                      .align_corners = op.flag("align_corners")});
+Tensor maxout(const Use& op) {
+  const int axis = normalize_axis("maxout", op.integer("axis"), op.input().rank());
+  Shape shape = op.input().shape();
+  check(!shape.empty(), "maxout", "x has no axes");
+  shape[axis] = shape[axis] / op.integer("groups");
+  shape.insert(shape.begin() + axis + 1, op.integer("groups"));
+  return max(reshape(op.input(), shape), {axis + 1});
 }
 
-Tensor pixel_shuffle(const Use& op) {
-  const Tensor x = image_of(op);
-  const Size factor = op.integer("upscale_factor");
-  check(x.rank() == 4, "pixel_shuffle", "x is ", x.shape(), "; it needs four axes");
-  const Size batch = x.size(0), channels = x.size(1) / (factor * factor), height = x.size(2), width = x.size(3);
-  const Tensor blocks = transpose(reshape(x, {batch, channels, factor, factor, height, width}), {0, 1, 4, 2, 5, 3});
-  return in_layout(op, reshape(blocks, {batch, channels, height * factor, width * factor}));
+Tensor gumbel_softmax(const Use& op) {
+  const Tensor& x = op.input();
+  const int64_t axis = op.integer("axis");
+  const Tensor y = softmax((x - log(-log(uniform(x.shape(), 0, 1, x.dtype())))) / op.real("temperature"), axis);
+  return op.flag("hard") ? put_along_axis(zeros_like(y), argmax(y, axis, true), ones({}), axis) : y;
 }
 
 // Gives the probabilities and the losses. The labels have the logits' rank.
@@ -167,11 +162,14 @@ constexpr ImportRule kRules[] = {
     {"conv2d", import_convolution},
     {"conv3d", import_convolution},
     {"depthwise_conv2d", import_convolution},
+    {"depthwise_conv2d_bias", import_convolution},
+    {"depthwise_conv3d_bias", import_convolution},
     {"conv2d_transpose", import_convolution_transpose},
     {"conv3d_transpose", import_convolution_transpose},
     {"depthwise_conv2d_transpose", import_convolution_transpose},
     {"pool2d", pool},
     {"pool3d", pool},
+    {"lp_pool2d", lp_pool},
     {"max_pool2d_with_index", max_pool_with_index},
     {"max_pool3d_with_index", max_pool_with_index},
 
@@ -180,16 +178,11 @@ constexpr ImportRule kRules[] = {
     {"group_norm", import_group_norm},
     {"instance_norm", import_instance_norm},
     {"layer_norm", import_layer_norm},
+    {"rms_norm", import_rms_norm},
     {"softmax", [](const Use& op) { return softmax(op.input(), op.integer("axis")); }},
     {"log_softmax", [](const Use& op) { return log_softmax(op.input(), op.integer("axis")); }},
-
-    {"nearest_interp", import_interpolation<SampleMode::kNearest>},
-    {"linear_interp", import_interpolation<SampleMode::kLinear>},
-    {"bilinear_interp", import_interpolation<SampleMode::kLinear>},
-    {"trilinear_interp", import_interpolation<SampleMode::kLinear>},
-    {"bicubic_interp", import_interpolation<SampleMode::kCubic>},
-    {"grid_sample", import_grid_sample},
-    {"pixel_shuffle", pixel_shuffle},
+    {"gumbel_softmax", gumbel_softmax},
+    {"maxout", maxout},
 
     {"cross_entropy_with_softmax", cross_entropy_with_softmax},
     {"sigmoid_cross_entropy_with_logits", sigmoid_cross_entropy},

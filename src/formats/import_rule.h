@@ -101,13 +101,16 @@ struct ImportRule {
 // One for each import_*.cpp.
 std::span<const ImportRule> creation_imports();
 std::span<const ImportRule> detection_imports();
+std::span<const ImportRule> image_imports();
 std::span<const ImportRule> indexing_imports();
 std::span<const ImportRule> legacy_imports();
 std::span<const ImportRule> math_imports();
+std::span<const ImportRule> matrix_imports();
 std::span<const ImportRule> movement_imports();
 std::span<const ImportRule> network_imports();
 std::span<const ImportRule> quantization_imports();
 std::span<const ImportRule> recurrent_imports();
+std::span<const ImportRule> reduction_imports();
 std::span<const ImportRule> sequence_imports();
 std::span<const ImportRule> signal_imports();
 
