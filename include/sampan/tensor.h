@@ -18,6 +18,10 @@ class Device;
 struct Spec {
   Shape shape;
   DType dtype = DType::kFloat32;
+  // See NOTE [Lists] in ops/list.h.
+  bool is_list = false;
+
+  friend bool operator==(const Spec&, const Spec&) = default;
 };
 
 // The part of a tensor's state (core/tensor_state.h) that is read inline.

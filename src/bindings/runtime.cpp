@@ -8,6 +8,7 @@
 #include "core/thread_pool.h"
 #include "graph/apply.h"
 #include "graph/capture.h"
+#include "sampan/ops/control_flow.h"
 
 namespace sampan::python {
 namespace {
@@ -19,6 +20,13 @@ void take_back_gil(PyThreadState* state) {
   } catch (const abi::__forced_unwind&) {
     while (true) pause();
   }
+}
+
+// Python runs its signal handlers on the main thread alone.
+void check_signals() {
+  if (gettid() != getpid()) return;
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 void configure(nb::handle dtypes, nb::handle to_dtype, nb::handle shape_type, nb::handle to_tensor) {
@@ -45,6 +53,7 @@ void without_gil(FunctionRef<void()> work) {
 
 void bind_runtime(nb::module_& module) {
   set_long_call(without_gil);
+  set_interrupt_check(check_signals);
   bind(module, "configure", configure);
   bind(module, "cpu_isa", cpu::isa_name);
   bind(module, "thread_count", thread_count);

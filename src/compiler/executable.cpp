@@ -7,6 +7,7 @@
 #include "compiler/elementwise_group.h"
 #include "compiler/folding.h"
 #include "compiler/optimize.h"
+#include "compiler/regions.h"
 #include "core/symbolic.h"
 #include "core/tensor_state.h"
 #include "graph/apply.h"
@@ -190,6 +191,7 @@ void Executable::add_steps() {
 
 // Each weight is freed as soon as it is packed, so a model never takes twice its size.
 void Executable::prepare(Step& step) const {
+  compile_regions(step.node);
   Tensors inputs = step.constants;
   Tensors stand_ins;
   for (const ValueId input : step.node.inputs) {

@@ -69,7 +69,7 @@ std::vector<Life> lives_of(const Graph& graph) {
     return lives[value == kNoValue ? 0 : life_of_value[static_cast<size_t>(value)]];
   };
   for (size_t step = 0; const Node& node : graph.nodes) {
-    const bool may_have_kernel = node.op->infer != nullptr || node.op->has(kElementwise);
+    const bool may_have_kernel = (node.op->infer != nullptr && node.op->run == nullptr) || node.op->has(kElementwise);
     for (const ValueId input : node.inputs) {
       life_of(input).last = step;
       if (!may_have_kernel) life_of(input).bytes = 0;

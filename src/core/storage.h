@@ -26,6 +26,7 @@ class Storage final : public RefCounted {
   Device& device() const { return *device_; }
   std::byte* data() const { return data_; }
   size_t bytes() const { return bytes_; }
+  void* owner() const { return owner_.get(); }
 
   // Every write bumps `writes`, which is what caches of derived data watch.
   uint64_t writes() const { return writes_; }

@@ -5,6 +5,7 @@
 #include "formats/import_rule.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
+#include "sampan/ops/list.h"
 #include "sampan/ops/movement.h"
 #include "sampan/ops/rearrange.h"
 #include "sampan/ops/reduction.h"
@@ -81,6 +82,9 @@ Ranges ranges_of(const Use& op, int first) {
 Tensor import_slice(const Use& op) {
   const int rank = op.input().rank();
   const Ints dropped = normalize_axes("slice", op.has("decrease_axis") ? op.integers("decrease_axis") : Ints(), rank);
+  if (op.input().spec().is_list && !op.has(3)) {
+    return dropped.empty() ? list_slice(op.input(), op.size(1), op.size(2)) : list_read(op.input(), op.size(1));
+  }
   Ranges kept, indices;
   for (Range range : ranges_of(op, 1)) {
     range.axis = normalize_axis("slice", range.axis, rank);

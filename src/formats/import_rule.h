@@ -98,9 +98,14 @@ struct ImportRule {
   std::variant<Unary, Binary, OneResult, Results> function;
 };
 
+// Between Paddle's stand-in for a variable that has no value, and the undefined tensor that control flow takes for one.
+Tensor unless_placeholder(const Tensor& x);
+Tensor or_placeholder(const Tensor& x);
+
 // One for each import_*.cpp.
 std::span<const ImportRule> creation_imports();
 std::span<const ImportRule> detection_imports();
+std::span<const ImportRule> flow_imports();
 std::span<const ImportRule> image_imports();
 std::span<const ImportRule> indexing_imports();
 std::span<const ImportRule> legacy_imports();

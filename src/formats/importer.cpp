@@ -6,7 +6,11 @@
 #include <unordered_map>
 
 #include "formats/import_rule.h"
+#include "formats/scope.h"
 #include "graph/capture.h"
+#include "sampan/ops/control_flow.h"
+#include "sampan/ops/elementwise.h"
+#include "sampan/ops/reduction.h"
 
 namespace sampan::formats {
 namespace {
@@ -14,9 +18,10 @@ namespace {
 const ImportRule* rule_for(std::string_view name) {
   static const auto kRules = [] {
     std::unordered_map<std::string_view, const ImportRule*> rules;
-    for (const auto table : {creation_imports, detection_imports, image_imports, indexing_imports, legacy_imports,
-                             math_imports, matrix_imports, movement_imports, network_imports, quantization_imports,
-                             recurrent_imports, reduction_imports, sequence_imports, signal_imports}) {
+    for (const auto table :
+         {creation_imports, detection_imports, flow_imports, image_imports, indexing_imports, legacy_imports,
+          math_imports, matrix_imports, movement_imports, network_imports, quantization_imports, recurrent_imports,
+          reduction_imports, sequence_imports, signal_imports}) {
       for (const ImportRule& rule : table()) rules.emplace(rule.name, &rule);
     }
     return rules;
@@ -26,34 +31,38 @@ const ImportRule* rule_for(std::string_view name) {
   return found == kRules.end() ? nullptr : found->second;
 }
 
-// Whether the first operand stands for the first result from then on. Batch norm writes to other operands.
-bool writes_first_operand(const Operation& operation) {
-  return operation.name.ends_with('_') && !operation.name.ends_with("batch_norm_") && operation.name != "share_data_";
+// The tensor that goes into or out of a block: undefined if there is no value.
+Tensor passed(const ImportedValue* value) {
+  if (value == nullptr) return {};
+  if (value->is_list) fail(ErrorKind::kNotImplemented, "control flow", "a combined list cannot pass through it");
+  return unless_placeholder(value->tensors[0]);
+}
+
+// Paddle may start a variable that has no value yet as a lone 0, whatever rank it declares.
+bool is_false_start(const Tensor& x, const Result& argument) {
+  if (argument.specs.empty() || argument.specs[0].shape.empty()) return false;
+  return x.defined() && x.has_data() && x.rank() == 0 && item(x).real() == 0;
 }
 
 class Importer {
  public:
   explicit Importer(const std::vector<Parameter>& parameters) {
     model_.parameters = parameters;
+    scope_.define(Scope::kAsserted, {.tensors = {scalar_tensor(true, DType::kBool)}});
     for (const Parameter& parameter : parameters) {
-      define(parameter.number, {.tensors = {parameter.tensor}, .is_parameter = true});
+      scope_.define(parameter.number, {.tensors = {parameter.tensor}, .is_parameter = true});
     }
   }
 
-  void add(const Operation& operation) {
-    const Use op(operation, operands_of(operation), offsets_);
-    if (operation.name == "fetch") return add_output(op);
-    check(!operation.results.empty(), operation.name, "it has no result");
-    const Tensors results = operation.name == "data" ? Tensors{add_input(op)} : (*rule_for(operation.name))(op);
-    op.share_offsets(results);
-    if (operation.results[0].is_list) return define_lists(operation.results, results);
-    for (int i = 0; i < std::min<int64_t>(results.size(), std::ssize(operation.results)); ++i) {
-      const Result& result = operation.results[static_cast<size_t>(i)];
-      if (result.is_list) return define(result.number, {.tensors = {&results[i], results.end()}, .is_list = true});
-      if (results[i].defined()) define(result.number, {.tensors = {results[i]}});
-    }
-    if (writes_first_operand(operation) && op.has(0) && !results.empty()) {
-      values_[operation.operands[0]] = {.tensors = {results[0]}};
+  void add(const std::vector<Operation>& operations, bool is_outermost) {
+    for (size_t i = 0; i < operations.size(); ++i) {
+      const std::string& name = operations[i].name;
+      expect_intact(is_outermost || (name != "data" && name != "fetch"), "a block holds an input or output");
+      try {
+        add(operations[i]);
+      } catch (const Error& error) {
+        throw Error(error.kind(), text(error.what(), " (in operation ", i, ", ", name, ")"));
+      }
     }
   }
 
@@ -64,37 +73,96 @@ class Importer {
       model_.output_names.push_back(output.first);
       outputs.push_back(output.second);
     }
+    const Tensor checked = guard(outputs[0], asserted(), "");
+    offsets_.attach(checked, offsets_.carried_by(outputs[0]));
+    outputs[0] = checked;
     model_.graph = offsets_.finish(capture_, outputs, model_);
     return std::move(model_);
   }
 
  private:
-  std::vector<const ImportedValue*> operands_of(const Operation& operation) const {
+  void add(const Operation& operation) {
     std::vector<const ImportedValue*> operands;
-    for (const ValueNumber number : operation.operands) {
-      const auto found = values_.find(number);
-      check(number == kAbsent || found != values_.end(), operation.name, "it reads value ", number,
-            ", which nothing before it computes");
-      operands.push_back(number == kAbsent ? nullptr : &found->second);
-    }
-    return operands;
+    for (const ValueNumber number : operation.operands) operands.push_back(scope_.find(number, operation.name));
+    const Use op(operation, std::move(operands), offsets_);
+    if (operation.name == "fetch") return add_output(op);
+    if (operation.name == "assert") return add_assertion(op.input());
+    if (operation.name == "if") return add_if(operation, op.input());
+    if (operation.name == "while") return add_while(operation, op.input());
+    if (operation.name == "pylayer") return add_inline(operation);
+    check(!operation.results.empty(), operation.name, "it has no result");
+    const Tensors results = operation.name == "data" ? Tensors{add_input(op)} : (*rule_for(operation.name))(op);
+    op.share_offsets(results);
+    scope_.define_results(operation, results);
   }
 
-  void define(ValueNumber number, ImportedValue value) {
-    check(values_.emplace(number, std::move(value)).second, "the program is damaged", "value ", number,
-          " is defined twice");
+  // The first output is made to depend on this, as a graph keeps only what its outputs need.
+  Tensor& asserted() const { return scope_.find(Scope::kAsserted, "assert")->tensors[0]; }
+
+  void add_assertion(const Tensor& condition) {
+    asserted() = guard(asserted(), all(cast(condition, DType::kBool)), "assert: an assertion in the model failed");
   }
 
-  // Each result that is no list takes one tensor, and the lists share the rest equally.
-  void define_lists(const std::vector<Result>& results, const Tensors& tensors) {
-    const int64_t lists = std::ranges::count_if(results, &Result::is_list);
-    const int64_t shared = tensors.size() - (std::ssize(results) - lists);
-    check(shared >= 0 && shared % lists == 0, "the program is damaged", "an operation has results of other kinds");
+  // Its yields, followed by what it leaves in the values that it writes. `enter` defines its arguments.
+  Tensors add_block(const Block& block, const Scope::Values& written, FunctionRef<void()> enter) {
+    const Scope::Nested nested(scope_, written);
+    enter();
+    add(block.operations, false);
+    Tensors results;
+    for (const ValueNumber number : block.yields) results.push_back(passed(scope_.find(number, "yield")));
+    for (const ImportedValue* value : written) results.push_back(passed(value));
+    return results;
+  }
+
+  void define_all(const std::vector<Result>& results, const Scope::Values& written, const Tensors& tensors) {
     const Tensor* next = tensors.begin();
-    for (const Result& result : results) {
-      const Tensor* first = std::exchange(next, next + (result.is_list ? shared / lists : 1));
-      define(result.number, {.tensors = Tensors(first, next), .is_list = result.is_list});
+    for (const Result& result : results) scope_.define(result.number, {.tensors = {or_placeholder(*next++)}});
+    for (ImportedValue* value : written) *value = {.tensors = {or_placeholder(*next++)}};
+  }
+
+  static void expect_blocks(const Operation& operation, size_t count, size_t arguments, size_t yields) {
+    const auto fits = [&](const Block& block) {
+      return block.arguments.size() == arguments && block.yields.size() == yields;
+    };
+    expect_intact(operation.blocks.size() == count && std::ranges::all_of(operation.blocks, fits), "the blocks of ",
+                  operation.name, " do not fit its operands and results");
+  }
+
+  void add_inline(const Operation& operation) {
+    expect_blocks(operation, 1, 0, operation.results.size());
+    const Scope::Values written = scope_.written_by(operation);
+    define_all(operation.results, written, add_block(operation.blocks[0], written, [] {}));
+  }
+
+  void add_if(const Operation& operation, const Tensor& predicate) {
+    expect_blocks(operation, 2, 0, operation.results.size());
+    const Scope::Values written = scope_.written_by(operation);
+    const auto branch = [&](size_t i) { return [&, i] { return add_block(operation.blocks[i], written, [] {}); }; };
+    define_all(operation.results, written, cond(predicate, branch(0), branch(1)));
+  }
+
+  // The loop's variables are its arguments, followed by the outer values that it writes.
+  void add_while(const Operation& operation, const Tensor& predicate) {
+    const size_t count = operation.results.size();
+    expect_blocks(operation, 1, count, count + 1);
+    expect_intact(operation.operands.size() == count + 1, "the operands of while do not fit its results");
+    const Block& block = operation.blocks[0];
+    const Scope::Values written = scope_.written_by(operation);
+    Tensors starts;
+    for (size_t i = 0; i < count; ++i) starts.push_back(passed(scope_.find(operation.operands[i + 1], "while")));
+    for (const ImportedValue* value : written) starts.push_back(passed(value));
+    Tensors variables = starts;
+    for (size_t i = 0; i < count; ++i) {
+      if (is_false_start(starts[static_cast<int>(i)], block.arguments[i])) variables[static_cast<int>(i)] = {};
     }
+    const auto or_starts = [&](Tensors values) {
+      for (int i = 0; i < values.size(); ++i) values[i] = values[i].defined() ? values[i] : starts[i];
+      return values;
+    };
+    const auto body = [&](const Tensors& current) {
+      return add_block(block, written, [&] { define_all(block.arguments, written, or_starts(current)); });
+    };
+    define_all(operation.results, written, or_starts(while_loop(predicate, variables, body, &loops_[&operation])));
   }
 
   Tensor add_input(const Use& op) {
@@ -109,6 +177,7 @@ class Importer {
   }
 
   void add_output(const Use& op) {
+    op.require(!op.input().spec().is_list, "an output that is a list of tensors");
     const bool is_new = outputs_.try_emplace(op.integer("col"), op.string("name"), op.input()).second;
     check(is_new, "fetch", "two outputs have the position ", op.integer("col"));
   }
@@ -116,43 +185,52 @@ class Importer {
   Capture capture_;
   Model model_;
   Offsets offsets_;
-  std::unordered_map<ValueNumber, ImportedValue> values_;
+  Scope scope_;
+  std::unordered_map<const Operation*, LoopMemory> loops_;
   std::set<std::string> seen_input_names_;
   std::map<int64_t, std::pair<std::string, Tensor>> outputs_;
 };
 
 }  // namespace
 
-bool is_importable(std::string_view name) { return name == "data" || name == "fetch" || rule_for(name) != nullptr; }
+bool is_importable(std::string_view name) {
+  constexpr std::string_view kStructural[] = {"data", "fetch", "assert", "if", "while", "pylayer"};
+  return std::ranges::count(kStructural, name) > 0 || rule_for(name) != nullptr;
+}
+
+std::map<std::string, int64_t> count_operations(const Program& program) {
+  std::map<std::string, int64_t> counts;
+  for (std::vector pending{&program.operations}; !pending.empty();) {
+    const std::vector<Operation>& operations = *pending.back();
+    pending.pop_back();
+    for (const Operation& operation : operations) {
+      ++counts[operation.name];
+      for (const Block& block : operation.blocks) pending.push_back(&block.operations);
+    }
+  }
+  return counts;
+}
 
 void check_importable(const Program& program, const std::string& path) {
-  std::set<std::string_view> unknown;
-  for (const Operation& operation : program.operations) {
-    const std::string_view name = operation.name;
-    if (!is_importable(name)) unknown.insert(name);
-  }
-  if (unknown.empty()) return;
   std::string names;
-  for (const std::string_view name : unknown) {
-    names += text(names.empty() ? "" : ", ", name, name == "if" || name == "while" ? " (control flow)" : "");
+  for (const auto& [name, count] : count_operations(program)) {
+    if (!is_importable(name)) names += text(names.empty() ? "" : ", ", name);
   }
+  if (names.empty()) return;
   fail(ErrorKind::kNotImplemented, path, "it uses operations that are not supported: ", names);
 }
 
 Model import_program(const Program& program, const std::string& path) {
   check_importable(program, path);
-  std::string place;
   try {
     Importer importer(program.parameters);
-    for (size_t i = 0; i < program.operations.size(); ++i) {
-      place = text(" (in operation ", i, ", ", program.operations[i].name, ")");
-      importer.add(program.operations[i]);
-    }
-    place.clear();
+    importer.add(program.operations, true);
     return importer.finish();
+  } catch (const Damage& damage) {
+    fail(ErrorKind::kValue, path, "the program is damaged: ", damage.what());
   } catch (const Error& error) {
     const bool is_fault_of_file = error.kind() != ErrorKind::kNotImplemented && error.kind() != ErrorKind::kMemory;
-    fail(is_fault_of_file ? ErrorKind::kValue : error.kind(), path, error.what(), place);
+    fail(is_fault_of_file ? ErrorKind::kValue : error.kind(), path, error.what());
   }
 }
 

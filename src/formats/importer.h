@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "formats/model.h"
@@ -8,6 +9,8 @@
 namespace sampan::formats {
 
 bool is_importable(std::string_view name);
+// By name, with those inside blocks.
+std::map<std::string, int64_t> count_operations(const Program& program);
 // Lists, in one error, all the operations that there is no rule for. `path` is the file that errors name.
 void check_importable(const Program& program, const std::string& path);
 // The parameters must have their tensors.

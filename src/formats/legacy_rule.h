@@ -32,6 +32,7 @@ inline constexpr std::string_view kByFunction = "-";
 
 // One for each legacy_*.cpp.
 std::span<const LegacyRule> legacy_detection();
+std::span<const LegacyRule> legacy_flow();
 std::span<const LegacyRule> legacy_math();
 std::span<const LegacyRule> legacy_network();
 std::span<const LegacyRule> legacy_sequence();

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "formats/exporter.h"
 #include "formats/importer.h"
@@ -11,6 +10,7 @@
 #include "formats/params_file.h"
 #include "formats/pir_json.h"
 #include "formats/translator.h"
+#include "graph/region.h"
 #include "sampan/ops/view.h"
 
 namespace sampan::formats {
@@ -52,12 +52,6 @@ Counts count_operations(const ProgramDesc& desc) {
   for (const BlockDesc& block : desc.blocks) {
     for (const OpDesc& op : block.ops) ++counts[std::string(op.type)];
   }
-  return counts;
-}
-
-Counts count_operations(const Program& program) {
-  Counts counts;
-  for (const Operation& operation : program.operations) ++counts[operation.name];
   return counts;
 }
 
@@ -173,24 +167,9 @@ void save_model(const Model& model, const std::string& model_path, const std::st
 }
 
 Graph with_parameters_as_inputs(const Model& model) {
-  Graph graph = model.graph;
-  std::unordered_map<const TensorHeader*, size_t> input_of;
-  for (const Parameter& parameter : model.parameters) {
-    input_of[parameter.tensor.header()] = graph.inputs.size();
-    // This value stays only for a parameter that nothing reads.
-    graph.inputs.push_back(static_cast<ValueId>(graph.values.size()));
-    graph.values.push_back(parameter.tensor.spec());
-  }
-  graph.constants.clear();
-  for (const Constant& constant : model.graph.constants) {
-    const auto found = input_of.find(constant.tensor.header());
-    if (found == input_of.end()) {
-      graph.constants.push_back(constant);
-    } else {
-      graph.inputs[found->second] = constant.value;
-    }
-  }
-  return graph;
+  Tensors tensors;
+  for (const Parameter& parameter : model.parameters) tensors.push_back(parameter.tensor);
+  return with_constants_as_inputs(model.graph, tensors);
 }
 
 std::vector<Spec> declared_specs(const Graph& graph, const std::vector<ValueId>& values) {

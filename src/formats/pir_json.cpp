@@ -118,11 +118,11 @@ Parameter read_parameter(const Json& op) {
 }
 
 // The state of a recurrent layer's dropout is written as a parameter, but is not in the weights file.
-void add_parameter(Program& program, Parameter parameter) {
+void add_parameter(Program& program, Block& block, Parameter parameter) {
   if (parameter.name.find("__non_persistable") == std::string::npos) {
     return program.parameters.push_back(std::move(parameter));
   }
-  Operation& state = program.operations.emplace_back();
+  Operation& state = block.operations.emplace_back();
   state.name = "full_int_array";
   state.attributes = {{"value", Kind::kArray}, {"dtype", Kind::kDType, {}, text(parameter.spec.dtype)}};
   state.results = {{parameter.number, {}}};
@@ -133,7 +133,17 @@ std::string read_name(const std::string& name) {
   return dialect < std::size(kDialects) ? text(kDialects[dialect], name.substr(2)) : name;
 }
 
-Operation read_operation(const Json& op) {
+// Only its rank is of use.
+Result read_argument(const Json& argument) {
+  const Json& type = member(argument, "TT");
+  Result result{integer_of(member(argument, "#")), {}};
+  if (string_of(member(type, "#")) == "0.t_dtensor") result.specs = {read_tensor_type(type)};
+  return result;
+}
+
+Block read_region(const Json& region, Program& program, int depth);
+
+Operation read_operation(const Json& op, Program& program, int depth) {
   Operation operation;
   operation.name = read_name(string_of(member(op, "#")));
   for (const Json& operand : items(member(op, "I"))) operation.operands.push_back(integer_of(member(operand, "%")));
@@ -143,7 +153,32 @@ Operation read_operation(const Json& op) {
     const Json& type = member(member(op, "O")[0], "TT");
     if (type.is_object() && member(type, "#") == "0.t_dtensor") operation.results[0].specs = {read_tensor_type(type)};
   }
+  if (const auto regions = op.find("regions"); regions != op.end()) {
+    for (const Json& region : items(*regions)) operation.blocks.push_back(read_region(region, program, depth + 1));
+  }
   return operation;
+}
+
+Block read_region(const Json& region, Program& program, int depth) {
+  check(depth <= kMaxBlockNesting, "the program is too deep", "it nests more than ", kMaxBlockNesting, " blocks");
+  const Json::array_t& blocks = items(member(region, "blocks"));
+  Block block;
+  if (blocks.empty()) return block;
+  if (const auto arguments = blocks[0].find("args"); arguments != blocks[0].end()) {
+    for (const Json& argument : items(*arguments)) block.arguments.push_back(read_argument(argument));
+  }
+  for (const Json& op : items(member(blocks[0], "ops"))) {
+    if (string_of(member(op, "#")) == "p") {
+      add_parameter(program, block, read_parameter(op));
+    } else {
+      block.operations.push_back(read_operation(op, program, depth));
+    }
+  }
+  if (!block.operations.empty() && block.operations.back().name == "cf.yield") {
+    block.yields = std::move(block.operations.back().operands);
+    block.operations.pop_back();
+  }
+  return block;
 }
 
 Program read_program(const Json& root) {
@@ -152,13 +187,7 @@ Program read_program(const Json& root) {
         "it is JSON, but has no \"base_code\" with the magic \"pir\"");
   const Json& region = items(member(member(root, "program"), "regions"), 1)[0];
   Program program;
-  for (const Json& op : items(member(items(member(region, "blocks"), 1)[0], "ops"))) {
-    if (string_of(member(op, "#")) == "p") {
-      add_parameter(program, read_parameter(op));
-    } else {
-      program.operations.push_back(read_operation(op));
-    }
-  }
+  program.operations = read_region(region, program, 0).operations;
   return program;
 }
 

@@ -8,7 +8,7 @@
 // The .json form of a program, which Paddle 3 exports.
 namespace sampan::formats {
 
-inline constexpr int kMaxJsonNesting = 128;
+inline constexpr int kMaxJsonNesting = 512;
 
 // `path` is the file that errors name.
 Program read_pir_json(std::string_view bytes, const std::string& path);

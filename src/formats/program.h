@@ -47,11 +47,24 @@ struct Result {
   bool is_list = false;
 };
 
+struct Operation;
+
+// A branch or the body of a loop. It reads the values around it directly.
+struct Block {
+  std::vector<Result> arguments;
+  std::vector<Operation> operations;
+  // One that is absent has no value.
+  std::vector<ValueNumber> yields;
+};
+
+inline constexpr int kMaxBlockNesting = 64;
+
 struct Operation {
   std::string name;
   std::vector<ValueNumber> operands;
   std::vector<Attribute> attributes;
   std::vector<Result> results;
+  std::vector<Block> blocks{};
 };
 
 // A tensor that is stored beside the program.

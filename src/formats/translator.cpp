@@ -18,6 +18,7 @@ const LegacyRule* rule_for(std::string_view type) {
     std::unordered_map<std::string_view, const LegacyRule*> rules;
     for (const auto table : {
              legacy_detection,
+             legacy_flow,
              legacy_math,
              legacy_network,
              legacy_sequence,
@@ -173,6 +174,10 @@ std::vector<Operation> Translator::translate(int64_t block) {
   const int64_t outer_block = std::exchange(block_, block);
   std::vector<Operation> outer_operations = std::exchange(operations_, {});
   if (block == 0) add_inputs();
+  for (const auto& [name, variable] : desc_.blocks[index].variables) {
+    if (variable.kind != VarDesc::kTensorArray) continue;
+    variables_[name] = emit("create_array", {}, {dtype_attribute(DType::kFloat32)});
+  }
   for (const OpDesc& op : desc_.blocks[index].ops) add(op);
   --depth_;
   block_ = outer_block;

@@ -10,8 +10,6 @@
 // Turns a legacy program, whose ops write named variables, into a Program, whose values are each defined once.
 namespace sampan::formats {
 
-inline constexpr int kMaxBlockNesting = 32;
-
 bool is_translatable(std::string_view type);
 // What Paddle 3 calls an op. One that it lacks, or that is unknown, keeps its name.
 std::string_view current_name(std::string_view type);

@@ -94,6 +94,7 @@ Tensors apply_all(const Op& op, std::span<const Tensor> inputs, AttributesRef at
   for (const Tensor& x : inputs) refresh_view(x);
   const Call call{op, inputs, attributes};
   if (Capture* capture = Capture::current()) return capture->record(call);
+  if (op.run != nullptr) return op.run(call);
 
   Device& device = common_device(op, inputs);
   const bool computes = all_have_data(call);

@@ -14,6 +14,10 @@
 namespace sampan {
 namespace {
 
+// In place of the index of a value's node.
+constexpr int kNoProducer = -1;
+constexpr int kHidden = -2;
+
 thread_local Capture* current_capture = nullptr;
 std::atomic<uint64_t> capture_count{0};
 
@@ -69,7 +73,7 @@ Tensor Capture::add_value(Spec spec, Device& device) {
     graph_.symbols.push_back({SymbolSource::Kind::kAxis, value, axis});
   }
   graph_.values.push_back(spec);
-  producers_.push_back(-1);
+  producers_.push_back(kNoProducer);
   Tensor x = make_tensor(std::move(spec), device);
   state_of(x).captured = {id_, value};
   return x;
@@ -89,7 +93,11 @@ ValueId Capture::value_of(const Tensor& x) {
   refresh_view(x);
   if (!x.has_data()) {
     check(state_of(x).captured.capture == id_, "capture", "a tensor without data comes from another capture");
-    return state_of(x).captured.value;
+    const ValueId value = state_of(x).captured.value;
+    if (producers_[static_cast<size_t>(value)] == kHidden) {
+      fail(ErrorKind::kNotImplemented, "capture", "a tensor from a branch or loop is used outside it");
+    }
+    return value;
   }
   const auto [place, is_new] = source_of_tensor_.try_emplace(x.header(), sources_.size());
   if (is_new) {
@@ -101,11 +109,20 @@ ValueId Capture::value_of(const Tensor& x) {
   return sources_[place->second].latest;
 }
 
+Tensor Capture::stand_in(ValueId value) const {
+  Tensor x = make_tensor(graph_.spec(value), current_device());
+  state_of(x).captured = {id_, value};
+  return x;
+}
+
 void Capture::replace(const Tensor& x, const Tensor& value) {
-  value_of(x);
+  const ValueId old = value_of(x);
   const ValueId latest = value_of(value);
-  if (!x.has_data()) state_of(x).captured.value = latest;
   const auto source = source_of_tensor_.find(x.header());
+  if (block_start_ != kNoValue && (old < block_start_ || source != source_of_tensor_.end())) {
+    fail(ErrorKind::kNotImplemented, "capture", "a branch or loop writes in place to a tensor from outside it");
+  }
+  if (!x.has_data()) state_of(x).captured.value = latest;
   if (source != source_of_tensor_.end()) sources_[source->second].latest = latest;
   ++state_of(x).rewrites;
 }
@@ -113,6 +130,36 @@ void Capture::replace(const Tensor& x, const Tensor& value) {
 Size Capture::element_symbol(ValueId value, int index) {
   graph_.symbols.push_back({SymbolSource::Kind::kElement, value, index});
   return symbol(static_cast<int>(graph_.symbols.size()) - 1, true);
+}
+
+void Capture::set_producer(const Node& node, int index) {
+  for (const ValueId value : node.outputs) producers_[static_cast<size_t>(value)] = index;
+}
+
+void Capture::record_into(Block& block, FunctionRef<void()> trace) {
+  const auto first_node = std::ssize(graph_.nodes);
+  const auto first_input = std::ssize(graph_.inputs);
+  const ValueId outer_start = std::exchange(block_start_, static_cast<ValueId>(graph_.values.size()));
+  for (Node& node : std::exchange(block.nodes, {})) {
+    set_producer(node, static_cast<int>(graph_.nodes.size()));
+    graph_.nodes.push_back(std::move(node));
+  }
+  const auto take_back = [&] {
+    std::move(graph_.nodes.begin() + first_node, graph_.nodes.end(), std::back_inserter(block.nodes));
+    block.parameters.append(graph_.inputs.begin() + first_input, graph_.inputs.end());
+    graph_.nodes.resize(static_cast<size_t>(first_node));
+    graph_.inputs.resize(static_cast<size_t>(first_input));
+    for (const Node& node : block.nodes) set_producer(node, kHidden);
+    for (const ValueId value : block.parameters) producers_[static_cast<size_t>(value)] = kHidden;
+    block_start_ = outer_start;
+  };
+  try {
+    trace();
+  } catch (...) {
+    take_back();
+    throw;
+  }
+  take_back();
 }
 
 const Node* Capture::producer(ValueId value) const {
@@ -131,9 +178,9 @@ void Capture::add_node(const Call& call, const ValueIds& inputs, const Tensors& 
       is_grad_enabled() && !call.op.has(kConstant) && std::ranges::any_of(call.inputs, requires_grad);
   for (const Tensor& output : outputs) {
     node.outputs.push_back(state_of(output).captured.value);
-    producers_[static_cast<size_t>(node.outputs.back())] = static_cast<int>(graph_.nodes.size());
     state_of(output).stop_gradient = !differentiable || !is_inexact(output.dtype());
   }
+  set_producer(node, static_cast<int>(graph_.nodes.size()));
   graph_.nodes.push_back(std::move(node));
 }
 
@@ -153,7 +200,10 @@ Tensors Capture::record_composition(const Call& call, const ValueIds& inputs) {
 Tensors Capture::record(const Call& call) {
   const Op& op = call.op;
   ValueIds inputs;
-  for (const Tensor& x : call.inputs) inputs.push_back(value_of(x));
+  for (const Tensor& x : call.inputs) {
+    check_type(op.run != nullptr || !x.defined() || !x.spec().is_list, op.name, "it takes tensors, not a list");
+    inputs.push_back(value_of(x));
+  }
   if (op.body != nullptr) {
     if (op.infer != nullptr || op.has(kElementwise)) infer(call);
     if (keeps_ && !keeps_(call)) return trace_body(call);

@@ -32,8 +32,18 @@ class Capture {
   void replace(const Tensor& x, const Tensor& value);
   // A tensor with data becomes a constant when it is first seen.
   ValueId value_of(const Tensor& x);
+  // A new handle for a value.
+  Tensor stand_in(ValueId value) const;
   // A fresh symbol for an element of an integer value.
   Size element_symbol(ValueId value, int index);
+
+  // Nodes that are kept apart from the graph, to become a region, and the inputs that were added among them.
+  struct Block {
+    ValueIds parameters;
+    std::vector<Node> nodes;
+  };
+  // Adds what `trace` records to the block. It sees the values around it, and its own are hidden when it ends.
+  void record_into(Block& block, FunctionRef<void()> trace);
 
   const Graph& graph() const { return graph_; }
   // Null for an input or a constant. Valid until the next op.
@@ -45,6 +55,7 @@ class Capture {
   Tensor add_value(Spec spec, Device& device);
   Tensors record_composition(const Call& call, const ValueIds& inputs);
   void add_node(const Call& call, const ValueIds& inputs, const Tensors& outputs);
+  void set_producer(const Node& node, int index);
   void close();
 
   // An input or a constant, and the value that writes have made of it.
@@ -63,6 +74,8 @@ class Capture {
   std::unordered_map<const TensorHeader*, size_t> source_of_tensor_;
   std::unordered_map<ValueId, size_t> source_of_value_;
   std::vector<int> producers_;
+  // The first value of the innermost block that is being recorded.
+  ValueId block_start_ = kNoValue;
 };
 
 // While it lives, ops on this thread run at once, even inside a capture.

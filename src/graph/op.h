@@ -80,10 +80,12 @@ enum Trait : uint32_t {
   kStatistics = 1U << 1,
   // No gradient flows, whatever the dtypes.
   kConstant = 1U << 2,
-  // Two calls with the same inputs may differ, so it is never folded or merged.
+  // Two calls with the same inputs may differ, or a call may fail or never end: it is not folded, merged or moved.
   kRandom = 1U << 3,
   // A view that keeps the order of the elements, and copies when the strides do not allow it.
   kMayCopy = 1U << 4,
+  // Its attributes are `Regions` (graph/region.h).
+  kHasRegions = 1U << 5,
 };
 
 // The statistics of an op with kStatistics are always saved.
@@ -100,6 +102,9 @@ struct Op {
   // Checks the arguments and gives the outputs' specs. It must work on symbolic sizes.
   Specs (*infer)(const Call&) = nullptr;
   Tensors (*body)(const Call&) = nullptr;
+  // Control flow and list ops have this instead of a kernel. It is like a body that needs its inputs' data, so it is
+  // never traced. Its outputs may be its inputs or constants, and it keeps no input's memory otherwise.
+  Tensors (*run)(const Call&) = nullptr;
   uint32_t saves = 0;
   Derivative vjp{};
   // A view has these instead of a kernel. `view` turns the input's placement into the output's, or returns false if a

@@ -41,6 +41,28 @@ MaybeSizes fold_arithmetic(const Op& op, const Shape& a, const Shape& b) {
   return result;
 }
 
+std::optional<bool> fold_relation(const Op& op, Size a, Size b) {
+  if (&op == &kEqual || &op == &kNotEqual) {
+    return a == b || !may_equal(a, b) ? std::optional((a == b) == (&op == &kEqual)) : std::nullopt;
+  }
+  if (&op == &kLessThan || &op == &kLessEqual) {
+    if (known_less(a, b) || known_less(b, a)) return known_less(a, b);
+    return a == b ? std::optional(&op == &kLessEqual) : std::nullopt;
+  }
+  if (&op == &kBitwiseAnd) return a == 1 && b == 1;
+  return &op == &kBitwiseOr ? std::optional(a == 1 || b == 1) : std::nullopt;
+}
+
+// One boolean, as 0 or 1.
+MaybeSizes fold_truth(const Op& op, const std::vector<Shape>& inputs) {
+  if (&op == &kReshape) return inputs[0];
+  if (&op == &kCast) return fold_truth(kNotEqual, {inputs[0], {0}});
+  if (&op == &kBitwiseNot) return fold_truth(kEqual, {inputs[0], {0}});
+  if (inputs.size() != 2 || inputs[0].size() != 1 || inputs[1].size() != 1) return std::nullopt;
+  const std::optional<bool> truth = fold_relation(op, inputs[0][0], inputs[1][0]);
+  return truth ? MaybeSizes(Shape{*truth ? 1 : 0}) : std::nullopt;
+}
+
 // Follows shape arithmetic back to sizes, so that `shape(x)[0] * 2` is an expression and not a fresh symbol.
 class SizeFolder {
  public:
@@ -48,7 +70,9 @@ class SizeFolder {
 
   MaybeSizes fold(ValueId value, int depth = 0) {
     const Spec& spec = capture_.graph().spec(value);
-    if (depth > kMaxFoldDepth || --steps_left_ < 0 || !is_integer(spec.dtype) || item_size(spec.dtype) < 4 ||
+    const bool is_truth = spec.dtype == DType::kBool && element_count(spec.shape) == 1;
+    const bool holds_sizes = is_integer(spec.dtype) && item_size(spec.dtype) >= 4;
+    if (depth > kMaxFoldDepth || --steps_left_ < 0 || !(is_truth || holds_sizes) || spec.is_list ||
         spec.shape.size() > 1 || !known_less(element_count(spec.shape), kMaxSizes)) {
       return std::nullopt;
     }
@@ -61,6 +85,7 @@ class SizeFolder {
       if (!sizes) return std::nullopt;
       inputs.push_back(*sizes);
     }
+    if (is_truth) return fold_truth(*node->op, inputs);
     return fold_node(*node, inputs, static_cast<int>(element_count(spec.shape).value()));
   }
 

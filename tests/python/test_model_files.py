@@ -91,10 +91,10 @@ def test_damage_raises_or_runs(files):
 
 def test_all_unknown_operations_are_listed(files):
     def rename(ops):
-        ops[-3]["#"], ops[-4]["#"] = "1.multiclass_nms3", "1.while"
+        ops[-3]["#"], ops[-4]["#"] = "1.unheard_of", "1.made_up"
 
     edit_operations(files[0], rename)
-    with pytest.raises(NotImplementedError, match=r"net\.json: .*multiclass_nms3, while \(control flow\)$"):
+    with pytest.raises(NotImplementedError, match=r"net\.json: .*made_up, unheard_of$"):
         predict(*files)
 
 
@@ -105,8 +105,8 @@ def test_a_fault_in_an_operation_is_placed(files):
 
 
 def test_the_limits_of_nesting_and_size(files):
-    files[0].write_text("[" * 129 + "]" * 129)
-    with pytest.raises(ValueError, match="more than 128 levels"):
+    files[0].write_text("[" * 513 + "]" * 513)
+    with pytest.raises(ValueError, match="more than 512 levels"):
         predict(*files)
     os.truncate(files[0], 2**28 + 1)
     with pytest.raises(ValueError, match=f"a program may have {2**28}"):

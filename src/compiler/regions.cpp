@@ -1,0 +1,69 @@
+#include "compiler/regions.h"
+
+#include <algorithm>
+
+#include "compiler/executable.h"
+#include "core/symbolic.h"
+#include "ops/control_flow.h"
+
+namespace sampan::compiler {
+namespace {
+
+// What a value of a loop's body depends on.
+enum class Depends { kOnConstants, kOnOuterValues, kOnVariables };
+
+Depends dependence_of(const Node& node, const Graph& body, const std::vector<Depends>& of_values) {
+  Depends most = node.op->has(kRandom) ? Depends::kOnVariables : Depends::kOnConstants;
+  const auto add = [&](ValueId value) {
+    if (value != kNoValue) most = std::max(most, of_values[static_cast<size_t>(value)]);
+  };
+  std::ranges::for_each(node.inputs, add);
+  Attributes(node.attributes).map_sizes([&](Size size) {
+    return substitute(size, [&](int number) {
+      add(body.symbols[static_cast<size_t>(number)].value);
+      return symbol(number, true);
+    });
+  });
+  return most;
+}
+
+// A node on constants alone goes to whichever part needs it, to be folded and packed there.
+void hoist_invariants(Regions& loop) {
+  const Graph& body = loop.regions[0]->graph;
+  const ValueIds variables(body.inputs.begin(), body.inputs.begin() + loop.results.size());
+  std::vector<Depends> of_values(body.values.size(), Depends::kOnConstants);
+  for (const ValueId input : body.inputs) of_values[static_cast<size_t>(input)] = Depends::kOnOuterValues;
+  for (const ValueId variable : variables) of_values[static_cast<size_t>(variable)] = Depends::kOnVariables;
+  std::vector<Node> repeated;
+  for (const Node& node : body.nodes) {
+    const Depends depends = dependence_of(node, body, of_values);
+    for (const ValueId output : node.outputs) of_values[static_cast<size_t>(output)] = depends;
+    if (depends != Depends::kOnOuterValues) repeated.push_back(node);
+  }
+  if (repeated.size() == body.nodes.size()) return;
+
+  std::vector<Tensor> constants(body.values.size());
+  for (const Constant& constant : body.constants) constants[static_cast<size_t>(constant.value)] = constant.tensor;
+  const auto constant = [&](ValueId value) { return constants[static_cast<size_t>(value)]; };
+  ValueIds taken = variables;
+  Region each{cut_graph(body, repeated, taken, ValueIds(body.outputs.begin(), body.outputs.end()), constant)};
+  ValueIds inputs(body.inputs.begin(), body.inputs.end());
+  Region once{cut_graph(body, body.nodes, inputs, ValueIds(taken.begin() + variables.size(), taken.end()), constant)};
+  loop.regions = {std::make_shared<const Region>(std::move(each)), std::make_shared<const Region>(std::move(once))};
+}
+
+}  // namespace
+
+void compile_regions(Node& node) {
+  if (node.op == &kWhile) {
+    Regions loop = node.attributes.as<Regions>();
+    hoist_invariants(loop);
+    node.attributes = Attributes(loop);
+  }
+  map_regions(node, [](const Region& region) {
+    const auto executable = std::make_shared<const Executable>(region.graph);
+    return Region{{}, [executable](std::span<const Tensor> inputs) { return executable->run(inputs); }};
+  });
+}
+
+}  // namespace sampan::compiler
