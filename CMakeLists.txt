@@ -99,6 +99,7 @@ export_only(sampan sampan)
 
 target_sources(sampan_inference PRIVATE ${standalone_sources})
 set_target_properties(sampan_inference PROPERTIES EXPORT_NAME inference)
+target_include_directories(sampan_inference INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include/paddle>)
 export_only(sampan_inference inference)
 
 # One shared object each, as the linker would otherwise keep one copy of every inline function for all of them.
@@ -117,6 +118,7 @@ foreach(isa IN LISTS SAMPAN_ISAS)
   list(APPEND isa_targets sampan_cpu_${isa})
   list(APPEND inference_isa_targets sampan_inference_cpu_${isa})
 endforeach()
+add_custom_target(sampan_standalone DEPENDS sampan_inference ${inference_isa_targets})
 
 # The installed Python package is also a prefix for find_package(sampan).
 include(CMakePackageConfigHelpers)
@@ -126,6 +128,7 @@ install(TARGETS sampan_inference EXPORT sampan LIBRARY DESTINATION sampan/lib
         INCLUDES DESTINATION sampan/include sampan/include/paddle/include)
 install(TARGETS ${isa_targets} ${inference_isa_targets} LIBRARY DESTINATION sampan/lib)
 install(DIRECTORY include/sampan DESTINATION sampan/include)
+install(DIRECTORY include/paddle/ DESTINATION sampan/include/paddle/include)
 install(EXPORT sampan NAMESPACE sampan:: FILE sampanConfig.cmake DESTINATION sampan/lib/cmake/sampan)
 install(FILES ${PROJECT_BINARY_DIR}/sampanConfigVersion.cmake DESTINATION sampan/lib/cmake/sampan)
 

@@ -18,7 +18,7 @@ CONFIGURE := $(BIN)/cmake -S . -G Ninja --log-level=WARNING -DCMAKE_MAKE_PROGRAM
 	-DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -DSAMPAN_TESTS=ON
 # What installs those of the given Pythons that are in PEERS.
 stamps = $(filter $(PEERS)/%,$(1:/bin/python=/installed.stamp))
-CPP_FILES = $(shell find benchmarks examples include src tests -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find benchmarks examples include src tests -name '*.cpp' -o -name '*.[ch]')
 # `wide` is the AVX-512 tiling compiled for AVX2, so that a machine without AVX-512 tests it too.
 CPU_ISAS = baseline $(shell grep -qw avx2 /proc/cpuinfo && echo avx2 wide) $(shell grep -qw avx512vl /proc/cpuinfo && echo avx512)
 
@@ -35,7 +35,7 @@ test: configure .venv/test.stamp
 	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
 	$(BUILD)/sampan_tests
 	$(BIN)/cmake --install $(BUILD) --prefix build/installed >/dev/null
-	PATH="$(CURDIR)/$(BIN):$$PATH" tests/check_cpp_package.sh build/installed/sampan
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/check_cpp_package.sh build/installed/sampan $(BIN)/python
 	$(BIN)/python -m pytest -q
 
 test-full: test test-isas test-sanitized test-wheel
@@ -64,7 +64,8 @@ lint: configure .venv/lint.stamp .venv/test.stamp
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
-	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p $(BUILD)
+	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p $(BUILD) \
+		--extra-arg=-I"$(CURDIR)/include/paddle"
 
 format: .venv/lint.stamp
 	$(BIN)/ruff check --fix-only

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the given wheel in a new environment outside the checkout, and runs both examples on it.
+# Installs the given wheel in a new environment outside the checkout, and runs the examples on it.
 # Then it trains on an emulated CPU without AVX, which shows that no wider instruction escapes its own library.
 set -euo pipefail
 wheel=$(realpath "$1")
@@ -13,7 +13,7 @@ unset PYTHONPATH SAMPAN_CPU_ISA
 python3 -m venv env
 env/bin/pip install --quiet --disable-pip-version-check "${wheel}[examples]"
 env/bin/sampan run "$checkout/examples/digits.py"
-"$checkout/tests/check_cpp_package.sh" env/lib/python*/site-packages/sampan
+"$checkout/tests/check_cpp_package.sh" env/lib/python*/site-packages/sampan env/bin/python
 
 # Not `sampan run`: a program that the emulated one starts would run on the real CPU.
 env/bin/sampan alias on

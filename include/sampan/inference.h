@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sampan/model_source.h"
 #include "sampan/tensor.h"
 
 namespace sampan {
@@ -32,7 +33,8 @@ struct StepTime {
 // Runs an exported model. Copies share its weights, and any number of threads may run one predictor at once.
 class Predictor {
  public:
-  // The paths of the .json and .pdiparams files. A run uses at most `threads` threads; 0 means the whole pool.
+  // A run uses at most `threads` threads; 0 means the whole pool.
+  explicit Predictor(const ModelSource& source, int threads = 0);
   Predictor(const std::string& model_path, const std::string& params_path, int threads = 0);
 
   const std::vector<std::string>& input_names() const;
@@ -40,6 +42,8 @@ class Predictor {
   // A size that the model leaves open is -1.
   std::vector<Spec> input_specs() const;
   std::vector<Spec> output_specs() const;
+  // How many levels of offsets each input is declared with.
+  const std::vector<int>& input_levels() const;
 
   // Inputs and outputs are in the order of their names. The outputs are row-major and have no history. If `steps` is
   // given, the time of each is appended to it.
@@ -47,8 +51,8 @@ class Predictor {
   // With offsets for each input, or for none, and for each output. Those of a tensor that is not ragged are empty.
   Tensors run(const Tensors& inputs, const std::vector<Lod>& input_lods, std::vector<Lod>& output_lods,
               std::vector<StepTime>* steps = nullptr) const;
-  // Returns the working memory that no run is using to the system. All predictors share it.
-  static void release_memory();
+  // Returns the working memory that no run is using to the system, and tells its bytes. All predictors share it.
+  static size_t release_memory();
 
  private:
   // Of its graph, only the specs.

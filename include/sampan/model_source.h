@@ -17,4 +17,13 @@ struct ModelSource {
   std::optional<std::string_view> weights_bytes{};
 };
 
+// A model from one of its files, their prefix or their folder. Files that are missing are left for loading to report.
+ModelSource find_model(const std::string& path);
+// From the program and its weights, or from a folder and a prefix in it.
+ModelSource find_model(const std::string& first, const std::string& second);
+
+inline ModelSource model_in_memory(std::string_view program, std::string_view weights) {
+  return {"the program in memory", "the weights in memory", program, weights};
+}
+
 }  // namespace sampan

@@ -1,71 +1,45 @@
 """sampan: a deep learning framework that runs PaddlePaddle's programs. Use it as `import sampan as paddle`."""
 
-# ruff: noqa: E402
+# NOTE [Lazy package]
+# A program that only predicts should not wait for the rest to load. So the names of `_namespace.py` arrive here all at
+# once, when the first of them is asked for or the first Tensor is made. A submodule may be imported before that, so
+# none may read a name of this module, or make a tensor, while it is being imported.
 
-from math import e, inf, nan, pi
+import importlib as _importlib
+import importlib.util as _util
+import os as _os
+import sys as _sys
+import types as _types
+import typing as _typing
 
-from sampan import _C, device, framework, tensor
-from sampan._C import Tensor
-from sampan.device import (
-    get_cudnn_version,
-    get_device,
-    is_compiled_with_cinn,
-    is_compiled_with_cuda,
-    is_compiled_with_custom_device,
-    is_compiled_with_distribute,
-    is_compiled_with_ipu,
-    is_compiled_with_rocm,
-    is_compiled_with_xpu,
-    set_device,
-)
-from sampan.framework.dtypes import DataType as dtype
-from sampan.framework.dtypes import (
-    bfloat16,
-    complex64,
-    complex128,
-    finfo,
-    float8_e4m3fn,
-    float8_e5m2,
-    float16,
-    float32,
-    float64,
-    get_default_dtype,
-    iinfo,
-    int8,
-    int16,
-    int32,
-    int64,
-    set_default_dtype,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
-from sampan.framework.dtypes import bool_ as bool
-from sampan.framework.mode import disable_static, in_dynamic_mode
-from sampan.framework.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPlace
-from sampan.framework.random import get_cuda_rng_state, get_rng_state, seed, set_cuda_rng_state, set_rng_state
-from sampan.framework.size import Size
-from sampan.tensor import *
-
-half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
-short, long = int16, int64
-newaxis = None
-
-_C.configure(list(dtype), framework.dtypes.to_dtype, Size, to_tensor)
-
-# The rest is built on the names above.
-from sampan import autograd
-from sampan.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
-
-# isort: split
-from sampan import base, inference, io, jit, linalg, nn, optimizer, regularizer, static, utils, version, vision
-from sampan.base.param_attr import ParamAttr
-from sampan.framework.io import load, save
-from sampan.nn.parameter import create_parameter
-from sampan.utils.dlpack import from_dlpack, to_dlpack
+from sampan import _C, version
 from sampan.version import commit as __git_commit__
 from sampan.version import full_version as __version__
 
-vars(framework).update(load=load, save=save, ParamAttr=ParamAttr, no_grad=no_grad, seed=seed)
-Tensor.create_parameter = staticmethod(create_parameter)
+if _typing.TYPE_CHECKING:
+    from sampan._namespace import *
+
+# Importing that package would load the library at once, with threads of its own.
+if (_blas := _util.find_spec("scipy_openblas32")) and _blas.origin:
+    _C.set_blas_path(_os.path.join(_os.path.dirname(_blas.origin), "lib", "libscipy_openblas.so"))
+
+
+class _Incomplete(_types.ModuleType):
+    def __getattr__(self, name: str) -> _typing.Any:
+        _importlib.import_module("sampan.inference" if name == "inference" else "sampan._namespace")
+        return _types.ModuleType.__getattribute__(self, name)
+
+    @property
+    def __dict__(self) -> dict[str, _typing.Any]:  # type: ignore[override]
+        _importlib.import_module("sampan._namespace")
+        return globals()
+
+
+def _complete(names: dict[str, _typing.Any]) -> None:
+    for name, value in names.items():
+        if not name.startswith("_"):
+            globals().setdefault(name, value)
+    _sys.modules[__name__].__class__ = _types.ModuleType
+
+
+_sys.modules[__name__].__class__ = _Incomplete

@@ -143,6 +143,7 @@ void bind_elementwise(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_image(nb::module_& module);
 void bind_indexing(nb::module_& module);
+void bind_inference(nb::module_& module);
 void bind_matrix(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_movement(nb::module_& module);

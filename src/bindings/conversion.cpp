@@ -58,11 +58,18 @@ nb::object as_items(nb::handle object) {
   return items && is_list(items) ? items : nb::object();
 }
 
+PackageObjects package_objects;
+
 }  // namespace
 
-PackageObjects& package() {
-  static PackageObjects objects;
-  return objects;
+void set_package(const PackageObjects& objects) { package_objects = objects; }
+
+const PackageObjects& package() {
+  if (!package_objects.to_tensor) [[unlikely]] {
+    nb::module_::import_("sampan._namespace");
+    check(package_objects.to_tensor.is_valid(), "import", "a module of sampan uses tensors while it is imported");
+  }
+  return package_objects;
 }
 
 TensorObject::~TensorObject() {
@@ -191,6 +198,7 @@ std::string FromPython<std::string>::convert(nb::handle object, const char* op) 
 
 nb::object to_python(const Tensor& tensor) {
   if (!tensor.defined()) return nb::none();
+  package();  // which gives the class its methods
   void*& binding = state_of(tensor).binding;
   // An object with no references left is being destroyed.
   if (auto* known = static_cast<PyObject*>(binding); known != nullptr && Py_REFCNT(known) > 0) return nb::borrow(known);

@@ -6,14 +6,19 @@
 
 namespace sampan::python {
 
-// What the Python package defines and hands over at import.
+// What the Python package defines and hands over. Asking for it completes the package: see NOTE [Lazy package].
 struct PackageObjects {
   nb::handle dtypes[kDTypeCount];
   nb::handle to_dtype;
   nb::handle shape_type;
   nb::handle to_tensor;
 };
-PackageObjects& package();
+const PackageObjects& package();
+void set_package(const PackageObjects& objects);
+
+// Each makes one copy.
+Tensor from_numpy(nb::handle array, DType dtype);
+nb::object to_numpy(const Tensor& tensor);
 
 // Empty if the object is no tensor, number, size or array.
 std::optional<HeldOperand> as_operand(nb::handle object, const char* op);

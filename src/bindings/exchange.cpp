@@ -29,24 +29,6 @@ class Buffer {
   Py_buffer view_{};
 };
 
-Tensor from_numpy(nb::handle array, DType dtype) {
-  const Buffer buffer(array, PyBUF_STRIDES);
-  if (!buffer.is_row_major()) return from_numpy(array.attr("copy")(), dtype);
-  check_type(buffer->itemsize == item_size(dtype), "to_tensor", "elements of ", buffer->itemsize, " bytes are not ",
-             dtype);
-  return from_host(buffer->buf, Shape(buffer->shape, buffer->shape + buffer->ndim), dtype);
-}
-
-nb::object to_numpy(const Tensor& tensor) {
-  static const nb::handle make_empty = nb::object(nb::module_::import_("numpy").attr("empty")).release();
-  const Tensor x = materialize(tensor, "numpy");
-  const bool is_float8 = is_narrow_float(x.dtype()) && item_size(x.dtype()) == 1;
-  const DType carrier = is_float8 ? DType::kInt8 : x.dtype() == DType::kBFloat16 ? DType::kUInt16 : x.dtype();
-  nb::object array = make_empty(to_python(x.shape()), to_python(name_of(carrier)));
-  copy_to_host(x, Buffer(array, PyBUF_WRITABLE | PyBUF_ND)->buf);
-  return array;
-}
-
 DLDataType dlpack_type(DType dtype) {
   DLDataTypeCode code = is_complex(dtype)    ? kDLComplex
                         : is_floating(dtype) ? kDLFloat
@@ -127,14 +109,9 @@ Tensor import_capsule(PyObject* capsule) {
   check(source.ndim <= kMaxRank, op, "a tensor may have ", kMaxRank, " axes, not ", source.ndim);
   const DType dtype = dtype_from(source.dtype);
   const Ints dims(source.shape, source.shape + source.ndim);
-  Placement placement{
-      source.strides != nullptr ? Ints(source.strides, source.strides + source.ndim) : row_major_strides(dims), 0};
-  int64_t span = dims.contains(0) ? 0 : 1;
-  for (int axis = 0; axis < dims.size() && span > 0; ++axis) {
-    span += (dims[axis] - 1) * std::abs(placement.strides[axis]);
-    placement.offset -= (dims[axis] - 1) * std::min<int64_t>(placement.strides[axis], 0);
-  }
-  std::byte* first = static_cast<std::byte*>(source.data) + source.byte_offset - placement.offset * item_size(dtype);
+  const Ints strides =
+      source.strides != nullptr ? Ints(source.strides, source.strides + source.ndim) : row_major_strides(dims);
+  std::byte* first = static_cast<std::byte*>(source.data) + source.byte_offset;
   check(reinterpret_cast<uintptr_t>(first) % item_size(real_part_of(dtype)) == 0, op, "the memory is not aligned for ",
         dtype);
 
@@ -142,10 +119,7 @@ Tensor import_capsule(PyObject* capsule) {
   std::shared_ptr<void> owner(managed, [](Managed* self) {
     if (self->deleter != nullptr) self->deleter(self);
   });
-  Tensor x = make_tensor({dims, dtype}, host_device());
-  state_of(x).storage =
-      make_ref<Storage>(host_device(), first, static_cast<size_t>(span * item_size(dtype)), std::move(owner));
-  state_of(x).placement = placement;
+  const Tensor x = over_host_memory(first, {dims, dtype}, strides, std::move(owner));
   return read_only ? row_major_copy(x) : x;
 }
 
@@ -159,6 +133,32 @@ Tensor from_dlpack(nb::handle capsule) {
 }
 
 }  // namespace
+
+Tensor from_numpy(nb::handle array, DType dtype) {
+  const Buffer buffer(array, PyBUF_STRIDES);
+  const int size = item_size(dtype);
+  check_type(buffer->itemsize == size, "to_tensor", "elements of ", buffer->itemsize, " bytes are not ", dtype);
+  const Shape shape(buffer->shape, buffer->shape + buffer->ndim);
+  if (buffer.is_row_major()) return from_host(buffer->buf, shape, dtype);
+  Ints strides(buffer->strides, buffer->strides + buffer->ndim);
+  bool is_aligned = reinterpret_cast<uintptr_t>(buffer->buf) % size == 0;
+  for (int64_t& stride : strides) {
+    is_aligned = is_aligned && stride % size == 0;
+    stride /= size;
+  }
+  if (!is_aligned || shape.size() > kMaxRank) return from_numpy(array.attr("copy")(), dtype);
+  return to_device(row_major_copy(over_host_memory(buffer->buf, {shape, dtype}, strides)), current_device());
+}
+
+nb::object to_numpy(const Tensor& tensor) {
+  static const nb::handle make_empty = nb::object(nb::module_::import_("numpy").attr("empty")).release();
+  const Tensor x = materialize(tensor, "numpy");
+  const bool is_float8 = is_narrow_float(x.dtype()) && item_size(x.dtype()) == 1;
+  const DType carrier = is_float8 ? DType::kInt8 : x.dtype() == DType::kBFloat16 ? DType::kUInt16 : x.dtype();
+  nb::object array = make_empty(to_python(x.shape()), to_python(name_of(carrier)));
+  copy_to_host(x, Buffer(array, PyBUF_WRITABLE | PyBUF_ND)->buf);
+  return array;
+}
 
 void bind_exchange(nb::module_& module) {
   bind(module, "from_numpy", from_numpy);

@@ -1,4 +1,4 @@
-// Captured graphs, model files and the predictor.
+// Captured graphs and model files.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -7,7 +7,6 @@
 #include "formats/offsets.h"
 #include "formats/params_file.h"
 #include "graph/capture.h"
-#include "sampan/inference.h"
 
 namespace sampan::python {
 namespace {
@@ -124,38 +123,11 @@ void bind_files(nb::module_& module) {
   });
 }
 
-void bind_predictor(nb::module_& module) {
-  nb::class_<Predictor>(module, "Predictor")
-      .def("__init__", [](Predictor* self, const nb::bytes& model_path, const nb::bytes& params_path,
-                          int threads) { new (self) Predictor(path_of(model_path), path_of(params_path), threads); })
-      .def_prop_ro("inputs", [](const Predictor& self) { return described(self.input_names(), self.input_specs()); })
-      .def_prop_ro("outputs", [](const Predictor& self) { return described(self.output_names(), self.output_specs()); })
-      .def("profile",
-           [](const Predictor& self, nb::handle inputs) {
-             const Tensors tensors = from_python<Tensors>(inputs, "Predictor.run");
-             std::vector<StepTime> steps;
-             without_gil([&] { self.run(tensors, &steps); });
-             nb::list rows;
-             for (const StepTime& step : steps) {
-               rows.append(
-                   nb::make_tuple(step.name, to_python(step.input), to_python(step.output), step.seconds, step.flops));
-             }
-             return rows;
-           })
-      .def("run", [](const Predictor& self, nb::handle inputs) {
-        const Tensors tensors = from_python<Tensors>(inputs, "Predictor.run");
-        Tensors outputs;
-        without_gil([&] { outputs = self.run(tensors); });
-        return to_python(outputs);
-      });
-}
-
 }  // namespace
 
 void bind_models(nb::module_& module) {
   bind_graph(module);
   bind_files(module);
-  bind_predictor(module);
 }
 
 }  // namespace sampan::python

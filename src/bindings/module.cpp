@@ -41,8 +41,8 @@ NB_MODULE(_C, module) {
   for (const auto bind_area :
        {python::bind_runtime, python::bind_size, python::bind_tensor, python::bind_exchange, python::bind_autograd,
         python::bind_elementwise, python::bind_movement, python::bind_optimizer, python::bind_indexing,
-        python::bind_matrix, python::bind_convolution, python::bind_image, python::bind_detection,
-        python::bind_models}) {
+        python::bind_matrix, python::bind_convolution, python::bind_image, python::bind_detection, python::bind_models,
+        python::bind_inference}) {
     bind_area(module);
   }
 }

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "backends/cpu/instruction_set.h"
+#include "backends/cpu/peak.h"
 #include "bindings/conversion.h"
 #include "core/allocator.h"
 #include "core/device.h"
@@ -30,10 +31,10 @@ void check_signals() {
 }
 
 void configure(nb::handle dtypes, nb::handle to_dtype, nb::handle shape_type, nb::handle to_tensor) {
-  for (int i = 0; i < kDTypeCount; ++i) package().dtypes[i] = nb::object(dtypes[i]).release();
-  package().to_dtype = to_dtype.inc_ref();
-  package().shape_type = shape_type.inc_ref();
-  package().to_tensor = to_tensor.inc_ref();
+  PackageObjects objects{
+      .to_dtype = to_dtype.inc_ref(), .shape_type = shape_type.inc_ref(), .to_tensor = to_tensor.inc_ref()};
+  for (int i = 0; i < kDTypeCount; ++i) objects.dtypes[i] = nb::object(dtypes[i]).release();
+  set_package(objects);
 }
 
 }  // namespace
@@ -56,6 +57,7 @@ void bind_runtime(nb::module_& module) {
   set_interrupt_check(check_signals);
   bind(module, "configure", configure);
   bind(module, "cpu_isa", cpu::isa_name);
+  bind(module, "cpu_peak_flops", cpu::peak_flops);
   bind(module, "thread_count", thread_count);
   bind(module, "set_thread_count",
        [](int64_t count) { set_thread_count(static_cast<int>(std::min<int64_t>(count, INT32_MAX))); });

@@ -62,12 +62,15 @@ bool Arena::contains(const std::byte* address) const {
   return data_ != nullptr && reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(data_) < slot_->bytes;
 }
 
-void release_idle_arenas() {
+size_t release_idle_arenas() {
+  size_t bytes = 0;
   for (Arena::Slot& slot : Arena::Slot::pool) {
     if (!slot.try_take()) continue;
+    bytes += slot.bytes;
     slot.clear();
     slot.give_back();
   }
+  return bytes;
 }
 
 }  // namespace sampan::compiler

@@ -19,12 +19,13 @@ class Arena {
 
  private:
   struct Slot;
-  friend void release_idle_arenas();
+  friend size_t release_idle_arenas();
 
   Slot* slot_ = nullptr;
   std::byte* data_ = nullptr;
 };
 
-void release_idle_arenas();
+// Returns their bytes.
+size_t release_idle_arenas();
 
 }  // namespace sampan::compiler

@@ -37,6 +37,21 @@ Tensor row_major_copy(const Tensor& x) {
   return copy;
 }
 
+Tensor over_host_memory(void* first, const Spec& spec, const Ints& strides, std::shared_ptr<void> owner) {
+  Tensor x = make_tensor(spec, host_device());
+  Placement placement{strides, 0};
+  int64_t span = spec.shape.contains(0) ? 0 : 1;
+  for (int axis = 0; axis < x.rank() && span > 0; ++axis) {
+    span += (x.dim(axis) - 1) * std::abs(strides[axis]);
+    placement.offset -= (x.dim(axis) - 1) * std::min<int64_t>(strides[axis], 0);
+  }
+  const int size = item_size(spec.dtype);
+  state_of(x).storage = make_ref<Storage>(host_device(), static_cast<std::byte*>(first) - placement.offset * size,
+                                          static_cast<size_t>(span * size), std::move(owner));
+  state_of(x).placement = placement;
+  return x;
+}
+
 void make_row_major(const Tensor& x) {
   const Ref<Storage> storage = state_of(x).storage;
   if (storage && storage->is_channels_last()) storage->adopt_row_major(*state_of(row_major_copy(x)).storage);
@@ -46,6 +61,9 @@ void copy_to_host(const Tensor& x, void* data) {
   const Tensor source = materialize(x, "copy_to_host");
   const auto bytes = static_cast<size_t>(source.numel() * item_size(source.dtype()));
   if (bytes == 0) return;
+  if (!is_row_major(source) && &source.device() == &host_device()) {
+    return copy_into(source, over_host_memory(data, source.spec(), row_major_strides(source.dims())));
+  }
   const Tensor dense = is_row_major(source) ? source : row_major_copy(source);
   dense.device().copy_to_host(data, data_of(dense), bytes);
 }

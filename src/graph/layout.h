@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "graph/op.h"
 
 // The copies that `apply` itself needs.
@@ -16,6 +18,8 @@ extern const Op kClone;
 void copy_into(const Tensor& source, const Tensor& target);
 // Without history.
 Tensor row_major_copy(const Tensor& x);
+// A tensor on memory that belongs to someone else, from its first element. It keeps `owner` alive.
+Tensor over_host_memory(void* first, const Spec& spec, const Ints& strides, std::shared_ptr<void> owner = {});
 // See NOTE [Channels-last].
 void make_row_major(const Tensor& x);
 

@@ -20,10 +20,13 @@ bool can_be_handed_out(const Tensor& y) {
 
 }  // namespace
 
-Predictor::Predictor(const std::string& model_path, const std::string& params_path, int threads) : threads_(threads) {
+Predictor::Predictor(const std::string& model_path, const std::string& params_path, int threads)
+    : Predictor(ModelSource{model_path, params_path}, threads) {}
+
+Predictor::Predictor(const ModelSource& source, int threads) : threads_(threads) {
   check(threads >= 0, "Predictor", "the number of threads is ", threads);
   const ThreadLimit limit(threads_ > 0 ? threads_ : thread_count());
-  formats::Model model = formats::load_model(model_path, params_path);
+  formats::Model model = formats::load_model(source);
   model.parameters.clear();
   Graph specs{.values = model.graph.values, .inputs = model.graph.inputs, .outputs = model.graph.outputs};
   executable_ = std::make_shared<compiler::Executable>(std::exchange(model.graph, std::move(specs)));
@@ -32,6 +35,7 @@ Predictor::Predictor(const std::string& model_path, const std::string& params_pa
 
 const std::vector<std::string>& Predictor::input_names() const { return model_->input_names; }
 const std::vector<std::string>& Predictor::output_names() const { return model_->output_names; }
+const std::vector<int>& Predictor::input_levels() const { return model_->input_levels; }
 std::vector<Spec> Predictor::input_specs() const { return model_->declared_inputs; }
 std::vector<Spec> Predictor::output_specs() const {
   const auto first = model_->graph.outputs.begin();
@@ -57,9 +61,10 @@ Tensors Predictor::run(const Tensors& inputs, const std::vector<Lod>& input_lods
   return outputs;
 }
 
-void Predictor::release_memory() {
-  compiler::release_idle_arenas();
+size_t Predictor::release_memory() {
+  const size_t cached = host_memory_use().cached;
   release_cached_memory();
+  return cached + compiler::release_idle_arenas();
 }
 
 }  // namespace sampan

@@ -1,11 +1,8 @@
 """Exports a function, and compares its predictor with eager mode."""
 
-import os
-
 import numpy as np
 
 import sampan as paddle
-from sampan import _C
 from sampan.static import InputSpec
 
 
@@ -21,7 +18,7 @@ class Compiled:
         self.function = function
         prefix = folder / "model"
         paddle.jit.save(lambda *inputs: function(*inputs), prefix, [InputSpec(shape) for shape in shapes])
-        self.predictor = _C.Predictor(os.fsencode(f"{prefix}.json"), os.fsencode(f"{prefix}.pdiparams"), 0)
+        self.predictor = paddle.inference.create_predictor(paddle.inference.Config(prefix))
 
     def check(self, *shapes):
         """Returns the names of the steps that are not views."""
@@ -33,5 +30,5 @@ class Compiled:
             want = want.numpy()
             scale = np.abs(want[np.isfinite(want)]).max(initial=1e-3)
             np.testing.assert_allclose(got.numpy(), want, rtol=0, atol=5e-5 * scale, strict=True)
-        names = [step[0] for step in self.predictor.profile(inputs)]
+        names = [step[0] for step in self.predictor._engine.profile(inputs)]
         return [name for name in names if name not in ("reshape", "transpose", "slice")]

@@ -1,7 +1,15 @@
-"""Running exported models."""
+"""Running exported models. This loads nothing else of the package: see NOTE [Lazy package]."""
 
-from sampan.inference.config import Config, PlaceType, PrecisionType
-from sampan.inference.predictor import DataType, Predictor, Tensor, create_predictor, get_num_bytes_of_data_type
+from sampan.inference.config import Config, PlaceType, PrecisionType, XpuConfig
+from sampan.inference.handle import DataType, Tensor, get_num_bytes_of_data_type
+from sampan.inference.predictor import Predictor, PredictorPool, create_predictor
+from sampan.inference.utilities import (
+    _get_phi_kernel_name,
+    convert_to_mixed_precision,
+    get_trt_compile_version,
+    get_trt_runtime_version,
+    get_version,
+)
 
 __all__ = [
     "Config",
@@ -9,7 +17,14 @@ __all__ = [
     "PlaceType",
     "PrecisionType",
     "Predictor",
+    "PredictorPool",
     "Tensor",
+    "XpuConfig",
+    "_get_phi_kernel_name",
+    "convert_to_mixed_precision",
     "create_predictor",
     "get_num_bytes_of_data_type",
+    "get_trt_compile_version",
+    "get_trt_runtime_version",
+    "get_version",
 ]

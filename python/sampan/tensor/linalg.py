@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.util
 import math
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -35,10 +33,6 @@ __all__ = [
 ]
 
 _SQUARINGS = 30
-
-# Importing the package would load the library at once, with threads of its own.
-if (_blas := importlib.util.find_spec("scipy_openblas32")) and _blas.origin:
-    _C.set_blas_path(os.path.join(os.path.dirname(_blas.origin), "lib", "libscipy_openblas.so"))
 
 
 def _check_ranks(op: str, x: Tensor, y: Tensor, x_rank: int, y_rank: int) -> None:

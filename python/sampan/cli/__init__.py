@@ -7,7 +7,8 @@ import os
 import re
 import sys
 
-from sampan import _C, _alias, version
+import sampan._alias as _alias
+from sampan import _C, version
 
 __all__ = ["main"]
 
@@ -51,6 +52,24 @@ def _show_info() -> None:
         print(f"{name + ':':17}{value}")
 
 
+def _examine_model(options: argparse.Namespace) -> None:
+    # Imported here, as `sampan run` should not wait for NumPy.
+    from sampan.cli import bench, inspect
+
+    try:
+        bench.bench(options) if options.command == "bench" else inspect.inspect(options.model)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ArithmeticError, IndexError, MemoryError, OSError, RuntimeError, TypeError, ValueError) as error:
+        sys.exit(f"sampan {options.command}: {error}")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 1 << 31:
+        raise argparse.ArgumentTypeError(f"{text} is not a count from 1 up")
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sampan", description="Runs PaddlePaddle's programs on sampan.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -63,6 +82,20 @@ def _parser() -> argparse.ArgumentParser:
     alias = commands.add_parser("alias", help="make `import paddle` give sampan throughout this environment")
     alias.add_argument("state", choices=["on", "off", "status"], nargs="?", default="status")
     commands.add_parser("info", help="show the version, instruction set, threads and devices")
+    inspect = commands.add_parser("inspect", help="show a model's inputs, outputs, operations and size")
+    bench = commands.add_parser("bench", help="time a model, whole and step by step")
+    for command in inspect, bench:
+        command.add_argument("model", help="a model's file, the prefix of its files or their folder")
+    bench.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="[NAME=]SIZES",
+        help="such as 1,3,640,640, once for each input; open sizes default to 1 for a batch, 224 in an image, or 64",
+    )
+    bench.add_argument("--threads", type=_count, help="default: all")
+    bench.add_argument("--runs", type=_count, help="default: as many as take two seconds")
+    bench.add_argument("--top", type=_count, default=20, help="how many of the slowest steps to list (default: 20)")
     return parser
 
 
@@ -74,5 +107,7 @@ def main() -> None:
     options = _parser().parse_args()
     if options.command == "alias":
         _switch_alias(options.state)
-    else:
+    elif options.command == "info":
         _show_info()
+    else:
+        _examine_model(options)

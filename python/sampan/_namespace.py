@@ -1,0 +1,80 @@
+"""The names of the module `sampan`: see NOTE [Lazy package]."""
+
+from math import e, inf, nan, pi
+
+from sampan import (
+    _C,
+    _complete,
+    autograd,
+    base,
+    device,
+    framework,
+    inference,
+    io,
+    jit,
+    linalg,
+    nn,
+    optimizer,
+    regularizer,
+    static,
+    tensor,
+    utils,
+    version,
+    vision,
+)
+from sampan._C import Tensor
+from sampan.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from sampan.base.param_attr import ParamAttr
+from sampan.device import (
+    get_cudnn_version,
+    get_device,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_device,
+)
+from sampan.framework.dtypes import DataType as dtype
+from sampan.framework.dtypes import (
+    bfloat16,
+    complex64,
+    complex128,
+    finfo,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    set_default_dtype,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from sampan.framework.dtypes import bool_ as bool
+from sampan.framework.io import load, save
+from sampan.framework.mode import disable_static, in_dynamic_mode
+from sampan.framework.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPlace
+from sampan.framework.random import get_cuda_rng_state, get_rng_state, seed, set_cuda_rng_state, set_rng_state
+from sampan.framework.size import Size
+from sampan.nn.parameter import create_parameter
+from sampan.tensor import *
+from sampan.utils.dlpack import from_dlpack, to_dlpack
+
+half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+short, long = int16, int64
+newaxis = None
+
+_C.configure(list(dtype), framework.dtypes.to_dtype, Size, to_tensor)
+
+Tensor.create_parameter = staticmethod(create_parameter)
+_complete(globals())
