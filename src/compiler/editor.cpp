@@ -8,6 +8,20 @@
 
 namespace sampan::compiler {
 
+namespace {
+
+// A rewrite may form a size past the limits on expressions. The node then stays, and what was emitted is dead.
+Value attempt(Rewrite rewrite, const Value& y) {
+  try {
+    return rewrite(y);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kMemory) throw;
+    return {};
+  }
+}
+
+}  // namespace
+
 const Spec& Value::spec() const { return editor_->record(id_).spec; }
 int Value::uses() const { return editor_->record(id_).uses; }
 Tensor Value::constant() const { return *this ? editor_->record(id_).constant : Tensor(); }
@@ -120,7 +134,7 @@ bool Editor::apply_first(Node& node, std::span<const Rewrite> rewrites) {
   if (node.outputs.size() != 1) return false;
   const Value y(*this, node.outputs[0]);
   for (const Rewrite rewrite : rewrites) {
-    const Value replacement = rewrite(y);
+    const Value replacement = attempt(rewrite, y);
     if (!replacement) continue;
     record(replacement.id()).uses += std::exchange(record(y.id()).uses, 0);
     record(y.id()).replacement = replacement.id();

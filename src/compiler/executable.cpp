@@ -8,6 +8,7 @@
 #include "compiler/folding.h"
 #include "compiler/optimize.h"
 #include "compiler/regions.h"
+#include "compiler/strided.h"
 #include "core/symbolic.h"
 #include "core/tensor_state.h"
 #include "graph/apply.h"
@@ -28,18 +29,6 @@ std::vector<bool> kept_values(const Graph& graph) {
   for (const ValueId output : graph.outputs) kept[index(output)] = true;
   for (const SymbolSource& source : graph.symbols) kept[index(source.value)] = true;
   return kept;
-}
-
-// Nothing writes to a value, so a view need not convert a channels-last storage, as it does in eager mode.
-Tensor view_of(const Call& call, const Spec& output) {
-  Tensor source = call.input();
-  Placement placement{strides_of(source), 0};
-  if (!call.op.view(call, output, placement)) {
-    source = row_major_copy(source);
-    placement = {strides_of(source), 0};
-    call.op.view(call, output, placement);
-  }
-  return restride(source, output.shape, placement.strides, output.shape.contains(0) ? 0 : placement.offset);
 }
 
 }  // namespace
@@ -125,6 +114,9 @@ class Executable::Run {
     Specs specs;
     for (int i = 0; i < fusion.output_count(); ++i) specs.push_back({space, fusion.output_dtype(i)});
     Tensors outputs = planned_outputs(node, std::move(specs));
+    if (space.size() == 4 && std::ranges::any_of(call.inputs, has_channels_innermost)) {
+      for (const Tensor& output : outputs) attach_storage(output, true);
+    }
     launch_fused(call.op, fusion, integers(space), call.inputs, outputs);
     return outputs;
   }

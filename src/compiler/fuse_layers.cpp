@@ -24,8 +24,8 @@ constexpr int kMostUsesOfWeight = 8;
 bool is_convolution(const Value& y) { return y.is(kConvolution) || y.is(kConvolutionTranspose); }
 
 bool can_be_packed(const Value& y, const Value& weight, const Value& bias) {
-  return y.is_float32() && weight.constant().defined() && !weight.shape().contains(0) &&
-         weight.uses() <= kMostUsesOfWeight && (!bias || bias.constant().defined());
+  return y.is_float32() && !y.input().constant().defined() && weight.constant().defined() &&
+         !weight.shape().contains(0) && weight.uses() <= kMostUsesOfWeight && (!bias || bias.constant().defined());
 }
 
 Value or_zeros(const Value& bias, Editor& editor, Size count) {

@@ -1,8 +1,10 @@
 #include "core/symbolic.h"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -45,24 +47,34 @@ struct KnownAtom {
   int depth = 0;
 };
 
+std::mutex& intern_mutex() {
+  static std::mutex mutex;
+  static const auto unlock = [] { mutex.unlock(); };
+  [[maybe_unused]] static const int survives_fork = pthread_atfork([] { mutex.lock(); }, unlock, unlock);
+  return mutex;
+}
+
+// Reading takes no lock, as every run of a model does it. Entries lie in blocks that double in size and never move.
 template <class Key, class Entry>
 class InternTable {
  public:
   uint32_t intern(const Key& key, Entry entry) {
-    const std::lock_guard lock(mutex_);
-    const auto [place, is_new] = ids_.try_emplace(key, static_cast<uint32_t>(entries_.size()));
-    if (is_new) entries_.push_back(std::move(entry));
-    return place->second;
+    const std::lock_guard lock(intern_mutex());
+    if (const auto known = ids_.find(key); known != ids_.end()) return known->second;
+    const auto id = static_cast<uint32_t>(ids_.size());
+    std::vector<Entry>& block = blocks_[block_of(id)];
+    if (block.empty()) block.resize(size_t{id} + 1);
+    (*this)[id] = std::move(entry);
+    ids_.emplace(key, id);
+    return id;
   }
-  const Entry& operator[](uint32_t id) {
-    const std::lock_guard lock(mutex_);
-    return entries_.at(id);
-  }
+  Entry& operator[](uint32_t id) { return blocks_[block_of(id)].at(id + 1 - std::bit_floor(id + 1)); }
 
  private:
-  std::mutex mutex_;
+  static size_t block_of(uint32_t id) { return static_cast<size_t>(std::bit_width(id + 1)) - 1; }
+
   std::map<Key, uint32_t> ids_;
-  std::deque<Entry> entries_;
+  std::array<std::vector<Entry>, 32> blocks_;
 };
 
 InternTable<Polynomial, Expression> expressions;

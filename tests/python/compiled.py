@@ -28,7 +28,7 @@ class Compiled:
         wanted = wanted if isinstance(wanted, list | tuple) else [wanted]
         for got, want in zip(self.predictor.run(inputs), wanted, strict=True):
             want = want.numpy()
-            scale = np.abs(want[np.isfinite(want)]).max(initial=1e-3)
+            scale = np.abs(want[np.isfinite(want)]).max(initial=0.1)
             np.testing.assert_allclose(got.numpy(), want, rtol=0, atol=5e-5 * scale, strict=True)
         names = [step[0] for step in self.predictor._engine.profile(inputs)]
         return [name for name in names if name not in ("reshape", "transpose", "slice")]

@@ -169,6 +169,11 @@ def test_outputs_share_no_memory(tmp_path):
     model.check([2, 3])
 
 
+def test_a_convolution_of_constants_that_is_too_large_to_fold_runs(tmp_path):
+    image = weights(1, 1, 400, 400)
+    Compiled(lambda x: conv(image) + x, [[1, 8, 400, 400]], tmp_path).check([1, 8, 400, 400])
+
+
 def test_an_empty_batch_runs(tmp_path):
     Compiled(lambda x: F.relu(conv(conv(x, kernel=3, groups=8))), [IMAGE], tmp_path).check([0, 8, 4, 4])
 
