@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <span>
 #include <vector>
@@ -36,7 +37,8 @@ class BoxSet {
   void add(const T* coordinates) {
     const std::array<T, 4> box = bounds_of(coordinates);
     const size_t lane = count_++ % kLanes;
-    if (lane == 0) packs_.emplace_back();
+    // Spare lanes repeat a member, so they change no answer.
+    if (lane == 0) packs_.push_back(repeated(box));
     for (size_t i = 0; i < 4; ++i) packs_.back().edges[i][lane] = box[i];
     packs_.back().area[lane] = area_of(box.data(), margin_);
     if (width_ > 4) polygons_.insert(polygons_.end(), coordinates, coordinates + width_);
@@ -44,23 +46,25 @@ class BoxSet {
 
   // The intersection over union with each member, until the next call. It is NaN for two that touch and have no area.
   std::span<const T> overlaps(const T* coordinates) {
-    const std::array<T, 4> box = bounds_of(coordinates);
-    const Lanes none{}, left = box[0] + none, top = box[1] + none, right = box[2] + none, bottom = box[3] + none;
-    const T area = area_of(box.data(), margin_), margin = margin_;
+    const Pack box = repeated(bounds_of(coordinates));
     overlaps_.resize(packs_.size() * kLanes);
-    T* next = overlaps_.data();
-    for (const Pack& pack : packs_) {
-      const auto& [x0, y0, x1, y1] = pack.edges;
-      const Lanes across = (x1 < right ? x1 : right) - (x0 > left ? x0 : left) + margin;
-      const Lanes down = (y1 < bottom ? y1 : bottom) - (y0 > top ? y0 : top) + margin;
-      const Lanes shared = across * down;
-      const auto apart = (x0 > right) | (x1 < left) | (y0 > bottom) | (y1 < top);
-      const Lanes overlap = apart ? none : shared / (area + pack.area - shared);
-      std::memcpy(next, &overlap, sizeof(overlap));
-      next += kLanes;
+    for (size_t i = 0; i < packs_.size(); ++i) {
+      const Lanes lanes = overlap(box, packs_[i]);
+      std::memcpy(&overlaps_[i * kLanes], &lanes, sizeof(lanes));
     }
     if (width_ > 4) refine(std::vector<double>(coordinates, coordinates + width_));
     return {overlaps_.data(), count_};
+  }
+
+  // Whether `test` holds for any of those. It must work on vectors as well as numbers.
+  template <class Test>
+  bool any_overlap(const T* coordinates, Test test) {
+    if (width_ > 4) return std::ranges::any_of(overlaps(coordinates), test);
+    const Pack box = repeated(bounds_of(coordinates));
+    return std::ranges::any_of(packs_, [&](const Pack& pack) {
+      const auto halves = std::bit_cast<std::array<uint64_t, 2>>(test(overlap(box, pack)));
+      return (halves[0] | halves[1]) != 0;
+    });
   }
 
  private:
@@ -70,6 +74,21 @@ class BoxSet {
     Lanes edges[4];
     Lanes area;
   };
+
+  Pack repeated(const std::array<T, 4>& box) const {
+    const Lanes none{};
+    return {{box[0] + none, box[1] + none, box[2] + none, box[3] + none}, area_of(box.data(), margin_) + none};
+  }
+
+  Lanes overlap(const Pack& a, const Pack& b) const {
+    const auto& [left, top, right, bottom] = a.edges;
+    const auto& [x0, y0, x1, y1] = b.edges;
+    const Lanes across = (x1 < right ? x1 : right) - (x0 > left ? x0 : left) + margin_;
+    const Lanes down = (y1 < bottom ? y1 : bottom) - (y0 > top ? y0 : top) + margin_;
+    const Lanes shared = across * down;
+    const auto apart = (x0 > right) | (x1 < left) | (y0 > bottom) | (y1 < top);
+    return apart ? Lanes{} : shared / (a.area + b.area - shared);
+  }
 
   std::array<T, 4> bounds_of(const T* points) const {
     if (width_ == 4) return {points[0], points[1], points[2], points[3]};

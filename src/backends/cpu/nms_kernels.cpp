@@ -75,7 +75,7 @@ class GreedyJudge {
       : kept_(std::move(none)), threshold_(suppression.threshold), eta_(suppression.eta) {}
 
   std::optional<T> operator()(const T* box, T score) {
-    if (!std::ranges::all_of(kept_.overlaps(box), [&](T overlap) { return overlap <= threshold_; })) return {};
+    if (kept_.any_overlap(box, [&](auto overlap) { return !(overlap <= threshold_); })) return {};
     kept_.add(box);
     if (eta_ < 1 && threshold_ > T(0.5)) threshold_ *= eta_;
     return score;
@@ -222,7 +222,7 @@ void suppress(const Call& call, Outputs outputs) {
   for (int64_t i = 0; i < boxes.dim(0); ++i) {
     const T* box = data_of<T>(boxes) + 4 * i;
     if (area_of<T>(box, 0) != 0) {
-      if (std::ranges::any_of(kept.overlaps(box), [&](T overlap) { return overlap > threshold; })) continue;
+      if (kept.any_overlap(box, [&](auto overlap) { return overlap > threshold; })) continue;
       kept.add(box);
     }
     positions.push_back(i);
