@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "formats/import_image.h"
+#include "ops/pooling.h"
 #include "sampan/ops/activation.h"
 #include "sampan/ops/batch_norm.h"
 #include "sampan/ops/convolution.h"
@@ -9,7 +10,6 @@
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/indexing.h"
 #include "sampan/ops/layer_norm.h"
-#include "sampan/ops/pooling.h"
 #include "sampan/ops/random.h"
 #include "sampan/ops/reduction.h"
 #include "sampan/ops/softmax.h"
@@ -66,14 +66,14 @@ PoolOptions pool_options(const Use& op) {
 Tensor pool(const Use& op) {
   const bool averages = op.choice("pooling_type", {"max", "avg"}) == 1;
   const PoolOptions options = pool_options(op);
-  return in_layout(op, averages ? avg_pool(image_of(op), options) : max_pool(image_of(op), options).values);
+  return in_layout(op, averages ? avg_pool(image_of(op), options) : max_pool_values(image_of(op), options));
 }
 
 Tensor lp_pool(const Use& op) {
   PoolOptions options = pool_options(op);
   op.require(!options.adaptive, "an adaptive window");
   const double p = op.real("norm_type");
-  if (std::isinf(p)) return in_layout(op, max_pool(image_of(op), options).values);
+  if (std::isinf(p)) return in_layout(op, max_pool_values(image_of(op), options));
   options.exclusive = false;
   return in_layout(op, pow(avg_pool(pow(image_of(op), p), options) * element_count(options.kernel), 1 / p));
 }

@@ -48,6 +48,18 @@ std::vector<Neighbour> combined(const std::vector<Neighbour>& outer, const std::
   return corners;
 }
 
+Specs infer_grid_sample(const Call& call) {
+  Spec spec = call.input().spec();
+  const Shape& grid = call.input(1).shape();
+  check(may_equal(grid[0], spec.shape[0]) && may_equal(grid.back(), grid.size() - 2), kName, "x is ", spec.shape,
+        " and grid is ", grid, "; grid needs x's batch size, and a last size of ", grid.size() - 2);
+  for (int axis = 2; axis < spec.shape.size(); ++axis) {
+    check(!known_less(spec.shape[axis], 1), kName, "x is ", call.input().shape(), "; a spatial axis is empty");
+    spec.shape[axis] = grid[axis - 1];
+  }
+  return {spec};
+}
+
 Tensors grid_sample_body(const Call& call) {
   const auto& options = call.attrs<GridSampleOptions>();
   const Tensor& x = call.input();
@@ -57,13 +69,10 @@ Tensors grid_sample_body(const Call& call) {
   const Tensor planes = flatten(cast(x, real), 2);
 
   std::vector<Neighbour> corners;
-  Shape shape = x.shape();
   for (int axis = 2; axis < x.rank(); ++axis) {
     const Size size = x.size(axis);
-    check(!known_less(size, 1), kName, "x is ", x.shape(), "; a spatial axis is empty");
     const auto along = neighbours(to_pixels(select(points, 3, x.rank() - 1 - axis), size, options), size, options.mode);
     corners = corners.empty() ? along : combined(corners, along, size);
-    shape[axis] = grid.size(axis - 1);
   }
   Tensor y;
   for (const Neighbour& corner : corners) {
@@ -71,20 +80,19 @@ Tensors grid_sample_body(const Call& call) {
     const Tensor term = where(corner.inside, values, 0) * corner.weight;
     y = y.defined() ? y + term : term;
   }
-  return {cast(reshape(y, shape), x.dtype())};
+  return {cast(reshape(y, infer_grid_sample(call)[0].shape), x.dtype())};
 }
 
 }  // namespace
 
-const Op kGridSample{.name = kName, .body = grid_sample_body};
+const Op kGridSample{.name = kName, .infer = infer_grid_sample, .body = grid_sample_body};
 
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options) {
   check_type(is_floating(x.dtype()) && is_floating(grid.dtype()), kName, "x is ", x.dtype(), " and grid is ",
              grid.dtype(), "; both must be floating");
   const int axes = x.rank() - 2;
   check(axes >= 1 && axes <= 3, kName, "x is ", x.shape(), "; it needs a batch, channels and 1 to 3 spatial axes");
-  check(grid.rank() == x.rank() && may_equal(grid.size(0), x.size(0)) && may_equal(grid.size(-1), axes), kName, "x is ",
-        x.shape(), " and grid is ", grid.shape(), "; grid needs x's rank and batch size, and a last size of ", axes);
+  check(grid.rank() == x.rank(), kName, "x is ", x.shape(), " and grid is ", grid.shape(), "; grid needs x's rank");
   check(options.mode != SampleMode::kCubic, kName, "mode must be bilinear or nearest");
   return apply(kGridSample, {x, grid}, options);
 }

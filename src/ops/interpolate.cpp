@@ -78,6 +78,17 @@ Tensor weighted_sum(const Tensor& x, const Taps& taps, int axis) {
   return sum(gather_clamped(x, taps.positions, axis) * reshape(taps.weights, spread), {axis});
 }
 
+Specs infer_interpolate(const Call& call) {
+  const Shape& size = call.attrs<Interpolation>().size;
+  Spec spec = call.input().spec();
+  for (int axis = 2; axis < spec.shape.size(); ++axis) {
+    check(!known_less(spec.shape[axis], 1), kName, "x is ", call.input().shape(), "; a spatial axis is empty");
+    check(!known_less(size[axis - 2], 1), kName, "the output's size is ", size, "; each must be positive");
+    spec.shape[axis] = size[axis - 2];
+  }
+  return {spec};
+}
+
 Tensors interpolate_body(const Call& call) {
   const auto& options = call.attrs<Interpolation>();
   const Tensor& x = call.input();
@@ -87,8 +98,6 @@ Tensors interpolate_body(const Call& call) {
   // The last axis is the slowest to gather along, so it goes first, while an enlarged image is still small.
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
     const Size input = x.size(axis), output = options.size[axis - 2];
-    check(!known_less(input, 1), kName, "x is ", x.shape(), "; a spatial axis is empty");
-    check(!known_less(output, 1), kName, "the output's size is ", options.size, "; each must be positive");
     const Tensor outputs = iota(output, real), step = cast(step_along(x, options, axis - 2), real);
     if (is_nearest) {
       y = gather_clamped(y, outputs * step + (options.align_corners ? 0.5 : 0.0), axis);
@@ -125,7 +134,7 @@ Size scaled_size(Size size, double scale) {
 
 }  // namespace
 
-const Op kInterpolate{.name = kName, .body = interpolate_body};
+const Op kInterpolate{.name = kName, .infer = infer_interpolate, .body = interpolate_body};
 
 Shape scaled_sizes(const Tensor& x, const SmallVector<double, 3>& scales) {
   Shape sizes;

@@ -78,6 +78,12 @@ const Op kMaxPool{
     },
 };
 
+const Op kMaxPoolValues{
+    .name = "max_pool_values",
+    .infer = [](const Call& call) -> Specs { return {pooled_spec(call)}; },
+    .body = [](const Call& call) -> Tensors { return {apply_all(kMaxPool, call.inputs, call.attributes)[0]}; },
+};
+
 const Op kMaxPoolGrad{
     .name = "max_pool_grad",
     .infer = input_grad_spec,
@@ -105,6 +111,11 @@ MaxPooled max_pool(const Tensor& x, const PoolOptions& options) {
   const Pooling pooling = completed(kMaxPool.name, x, options);
   const Tensors outputs = apply_all(kMaxPool, {cast(x, widened(x.dtype()))}, pooling);
   return {cast(outputs[0], x.dtype()), outputs[1]};
+}
+
+Tensor max_pool_values(const Tensor& x, const PoolOptions& options) {
+  const Pooling pooling = completed(kMaxPool.name, x, options);
+  return cast(apply(kMaxPoolValues, {cast(x, widened(x.dtype()))}, pooling), x.dtype());
 }
 
 Tensor avg_pool(const Tensor& x, const PoolOptions& options) {

@@ -12,6 +12,9 @@ struct Pooling : PoolOptions {
 };
 // max_pool(x) gives values and indices.
 extern const Op kMaxPool, kAvgPool;
+// A named composition: max_pool without the indices.
+extern const Op kMaxPoolValues;
+Tensor max_pool_values(const Tensor& x, const PoolOptions& options);
 
 struct PoolingGrad {
   Pooling pooling;

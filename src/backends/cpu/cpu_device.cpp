@@ -1,9 +1,12 @@
+#include <algorithm>
 #include <cstring>
 #include <unordered_map>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/tile/kernel.h"
 #include "core/allocator.h"
+#include "graph/history.h"
+#include "sampan/autograd.h"
 
 namespace sampan {
 namespace cpu {
@@ -16,7 +19,8 @@ class CpuDevice final : public Device {
          {attention_kernels(),   batch_norm_kernels(), convolution_kernels(), creation_kernels(),  fft_kernels(),
           fused_layer_kernels(), indexing_kernels(),   layer_norm_kernels(),  matmul_kernels(),    movement_kernels(),
           nms_kernels(),         pooling_kernels(),    random_kernels(),      recurrent_kernels(), reduction_kernels(),
-          region_kernels(),      scan_kernels(),       sequence_kernels(),    softmax_kernels(),   sorting_kernels()}) {
+          region_kernels(),      resample_kernels(),   scan_kernels(),        sequence_kernels(),  softmax_kernels(),
+          sorting_kernels()}) {
       for (const Kernel& kernel : family) kernels_.emplace(kernel.op, kernel);
     }
   }
@@ -53,6 +57,13 @@ class CpuDevice final : public Device {
 };
 
 }  // namespace
+
+bool is_float32_without_gradient(const Call& call) {
+  return std::ranges::all_of(call.inputs, [](const Tensor& x) {
+    return x.dtype() == DType::kFloat32 && !(is_grad_enabled() && requires_grad(x));
+  });
+}
+
 }  // namespace cpu
 
 // Never destroyed, as tensors may outlive static destructors.

@@ -25,6 +25,7 @@ LayerSpec spec_of(const Call& call, int index) {
                      .height = axis(0),
                      .width = axis(1)},
           .transposed = layer.transposed,
+          .unpadded_width = layer.transposed && c.before[1] == 0 && c.after[1] == 0 && c.output_padding[1] == 0,
           .epilogue = layer.epilogue};
 }
 
@@ -32,6 +33,7 @@ int layer_count(const Call& call) { return static_cast<int>(call.attrs<Convoluti
 
 // Whether the result of one layer is better passed to the next a few rows at a time.
 bool pays_to_chain(const LayerSpec& first, const LayerSpec& second) {
+  if (first.transposed && second.unpadded_width) return true;
   return first.is_depthwise() && second.is_pointwise();
 }
 
@@ -86,7 +88,7 @@ class PreparedChain final : public PreparedKernel {
       place(window.width, layer, 1, width);
       height = window.height.output;
       width = window.width.output;
-      links.push_back({layers_[i++].kernel.get(), {.window = window}});
+      links.push_back({layers_[i++].kernel.get(), {.window = window}, layer.transposed});
     }
     links[0].call.x = data_of<float>(x);
     links[0].call.plane_stride = planar ? x.dim(2) * x.dim(3) : 0;

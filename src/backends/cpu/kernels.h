@@ -24,6 +24,9 @@ using Kernels = std::span<const Kernel>;
 
 inline bool first_input_is_float32(const Call& call) { return call.input().dtype() == DType::kFloat32; }
 
+// For a composition with no derivative of its own, whose backward pass would have to run the body after all.
+bool is_float32_without_gradient(const Call& call);
+
 // Copies, casts and broadcasts between any strides, on the thread pool. The target has its memory.
 void copy(const Tensor& source, const Tensor& target);
 // Reduces the axes that have size 1 in the target.
@@ -50,6 +53,7 @@ Kernels random_kernels();
 Kernels recurrent_kernels();
 Kernels reduction_kernels();
 Kernels region_kernels();
+Kernels resample_kernels();
 Kernels scan_kernels();
 Kernels sequence_kernels();
 Kernels softmax_kernels();

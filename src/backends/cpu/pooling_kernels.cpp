@@ -72,6 +72,12 @@ void max_pool_kernel(const Call& call, Outputs outputs) {
   });
 }
 
+void max_pool_values_kernel(const Call& call, Outputs outputs) {
+  run_pooling<false>(call, outputs, []<class T>(const PoolKernels<T>&, const PoolGeometry& geometry, const T* x, T* y) {
+    if constexpr (std::is_same_v<T, float>) isa_kernels().image->max_pool_values(geometry, x, y);
+  });
+}
+
 void max_pool_grad_kernel(const Call& call, Outputs outputs) {
   const Tensor indices = in_order_of(call.input(), call.input(1));
   run_pooling<true>(call, outputs, [&](const auto& kernels, const PoolGeometry& geometry, const auto* dy, auto* dx) {
@@ -93,6 +99,7 @@ Kernels pooling_kernels() {
   static constexpr std::array kKernels{
       Kernel{&kMaxPool, max_pool_kernel},
       for_training(Kernel{&kMaxPoolGrad, max_pool_grad_kernel}),
+      Kernel{&kMaxPoolValues, max_pool_values_kernel, is_float32_without_gradient},
       Kernel{&kAvgPool, avg_pool_kernel},
       for_training(Kernel{&kAvgPoolGrad, avg_pool_grad_kernel}),
   };

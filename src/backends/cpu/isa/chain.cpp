@@ -19,14 +19,22 @@ struct Rows {
   int64_t count() const { return end - begin; }
 };
 
-int64_t reach(const WindowAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+/// The most rows of the source that so many rows of the result read.
+int64_t reach(const ChainLink& link, int64_t outputs) {
+  const WindowAxis& axis = link.call.window.height;
+  const int64_t span = (axis.kernel - 1) * axis.dilation;
+  return link.transposed ? (outputs - 1 + span) / axis.stride + 1 : (outputs - 1) * axis.stride + span + 1;
 }
 
-Rows rows_under(const WindowAxis& height, Rows outputs) {
-  const int64_t top = outputs.begin * height.stride - height.pad;
-  return {std::clamp<int64_t>(top, 0, height.input),
-          std::clamp<int64_t>(top + reach(height, outputs.count()), 0, height.input)};
+Rows rows_under(const ChainLink& link, Rows outputs) {
+  const WindowAxis& axis = link.call.window.height;
+  const auto inside = [&](int64_t row) { return std::clamp<int64_t>(row, 0, axis.input); };
+  if (link.transposed) {
+    return {inside(ceil_div(outputs.begin + axis.pad - (axis.kernel - 1) * axis.dilation, axis.stride)),
+            inside(ceil_div(outputs.end + axis.pad, axis.stride))};
+  }
+  const int64_t top = outputs.begin * axis.stride - axis.pad;
+  return {inside(top), inside(top + reach(link, outputs.count()))};
 }
 
 int64_t source_row_size(const Window& window) { return window.width.input * window.in_channels; }
@@ -35,7 +43,7 @@ int64_t result_row_size(const Window& window) { return window.width.output * win
 /// The floats that hold the source of link `index` while the chain gives `rows` rows.
 int64_t buffer_size(Links links, size_t index, int64_t rows) {
   for (size_t i = links.size(); i-- > index;) {
-    rows = std::min(reach(links[i].call.window.height, rows), links[i].call.window.height.input);
+    rows = std::min(reach(links[i], rows), links[i].call.window.height.input);
   }
   return round_up(rows * source_row_size(links[index].call.window), kCacheLineFloats);
 }
@@ -80,7 +88,7 @@ class Stream {
   void compute(size_t index, Rows rows, const float* residual, float* y) {
     LayerCall call = links_[index].call;
     Window& window = call.window;
-    const Rows source = rows_under(window.height, rows);
+    const Rows source = rows_under(links_[index], rows);
     if (index > 0) {
       call.x = fill_source(index, source);
     } else if (call.plane_stride != 0) {
@@ -92,7 +100,8 @@ class Stream {
     call.residual = residual;
     call.y = y;
     window.batch = 1;
-    window.height.pad += source.begin - rows.begin * window.height.stride;
+    window.height.pad += links_[index].transposed ? rows.begin - source.begin * window.height.stride
+                                                  : source.begin - rows.begin * window.height.stride;
     window.height.input = source.count();
     window.height.output = rows.count();
     links_[index].layer->run(call);
@@ -102,7 +111,8 @@ class Stream {
     const int64_t row_size = source_row_size(links_[index].call.window);
     float* const data = sources_[index].data;
     const Rows held = std::exchange(sources_[index].rows, wanted);
-    const int64_t kept = held.begin <= wanted.begin ? std::clamp<int64_t>(held.end - wanted.begin, 0, wanted.count()) : 0;
+    const int64_t kept =
+        held.begin <= wanted.begin ? std::clamp<int64_t>(held.end - wanted.begin, 0, wanted.count()) : 0;
     if (kept > 0) std::memmove(data, data + (wanted.begin - held.begin) * row_size, kept * row_size * sizeof(float));
     if (kept < wanted.count()) compute(index - 1, {wanted.begin + kept, wanted.end}, nullptr, data + kept * row_size);
     return data;
@@ -142,7 +152,8 @@ void run_chain(Links links) {
   }
   const int64_t budget = cache_sizes().l2 / 4 / static_cast<int64_t>(sizeof(float));
   int64_t band = 2;
-  while (band < last.height.output && (band * last.width.output < kFewestPixels || buffers_size(links, band + 2) <= budget)) {
+  while (band < last.height.output &&
+         (band * last.width.output < kFewestPixels || buffers_size(links, band + 2) <= budget)) {
     band += 2;
   }
   share_pieces(rows, threads, band, 2, [&] { return Stream(links, band); });

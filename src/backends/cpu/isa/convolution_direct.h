@@ -1,12 +1,14 @@
-// Convolution as a matrix product of patches and weights, with the patches gathered a block at a time.
+// Convolution as a matrix product of patches and weights.
 #pragma once
 
+#include "backends/cpu/isa/packed_filters.h"
 #include "backends/cpu/isa/window.h"
 
 namespace sampan::cpu::isa::direct {
 
-void forward(const Window& window, const float* x, const float* weight, const float* bias, float* y);
-void input_grad(const Window& window, const float* dy, const float* weight, const float* bias, float* dx);
+// Reads patches where they lie, and copies only those that reach into the padding.
+void run(const Pass& pass);
+// Gathers the patches a block at a time.
 void weight_grad(const Window& window, const float* x, const float* dy, float* dweight);
 
 }  // namespace sampan::cpu::isa::direct

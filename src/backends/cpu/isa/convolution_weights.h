@@ -17,6 +17,18 @@ constexpr int64_t even_piece(int64_t count, int64_t limit, int64_t unit = 1) {
   return round_up(ceil_div(count, ceil_div(count, limit)), unit);
 }
 
+struct Range {
+  int64_t first;
+  int64_t count;
+
+  int64_t end() const { return first + count; }
+};
+
+// The `index`th piece of [0, total).
+inline Range piece_of(int64_t total, int64_t piece, int64_t index) {
+  return {index * piece, std::min(piece, total - index * piece)};
+}
+
 inline Scratch floats(int64_t count) { return Scratch(static_cast<size_t>(count) * sizeof(float)); }
 
 // One group's weights as a map from source channels, which are summed over, to result channels.
@@ -27,17 +39,6 @@ struct WeightView {
   int64_t source_stride;
   int64_t result_stride;
 };
-
-inline WeightView forward_view(const Window& window, const float* weight) {
-  const int64_t taps = window.height.kernel * window.width.kernel;
-  const int64_t inputs = window.in_channels / window.groups;
-  return {weight, inputs, window.out_channels / window.groups, taps, inputs * taps};
-}
-
-inline WeightView backward_view(const Window& window, const float* weight) {
-  const WeightView view = forward_view(window, weight);
-  return {weight, view.results, view.sources, view.result_stride, view.source_stride};
-}
 
 // Fewer leftover taps than this move one number at a time, which beats a transposition.
 inline constexpr int64_t kFewestTransposedTaps = 3;

@@ -21,6 +21,10 @@ template <typename T>
 void average_pool(const PoolGeometry& geometry, const T* x, T* y);
 template <typename T>
 void average_pool_grad(const PoolGeometry& geometry, const T* dy, T* dx);
+void max_pool_values(const PoolGeometry& geometry, const float* x, float* y);
+
+void merge_images(const MergeGeometry& geometry, float* y);
+void resample(const ResampleGeometry& geometry, const float* x, float* y);
 
 extern const ImageKernels kImageKernels;
 

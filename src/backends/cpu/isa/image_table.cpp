@@ -14,6 +14,9 @@ const ImageKernels kImageKernels{
                    for_training(average_pool_grad<float>)},
     .pool_double = {max_pool<double>, for_training(max_pool_grad<double>), average_pool<double>,
                     for_training(average_pool_grad<double>)},
+    .max_pool_values = max_pool_values,
+    .merge = merge_images,
+    .resample = resample,
 };
 
 }  // namespace sampan::cpu::isa

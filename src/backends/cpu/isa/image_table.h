@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "backends/cpu/isa/window.h"
 
@@ -53,6 +54,48 @@ struct PoolKernels {
   void (*average_grad)(const PoolGeometry&, const T* dy, T* dx);
 };
 
+// A channels-last image times a gate or none, with its pixels repeated, that goes to some channels of a result.
+struct MergePart {
+  const float* image = nullptr;
+  const float* gate = nullptr;
+  int64_t channels = 1;
+  int64_t height_repeats = 1;
+  int64_t width_repeats = 1;
+  int64_t first_channel = 0;
+  // To what the parts before it left there.
+  bool adds = false;
+};
+
+// The sizes are the result's.
+struct MergeGeometry {
+  int64_t batch = 1;
+  int64_t channels = 1;
+  int64_t height = 1;
+  int64_t width = 1;
+  std::span<const MergePart> parts;
+};
+
+struct ResampleTap {
+  int64_t position = 0;
+  float weight = 1;
+};
+
+struct ResampleAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  // Those of each output in turn. They are neighbours, but for repeats at the edges.
+  const ResampleTap* taps = nullptr;
+};
+
+// A separable filter on [batch, height, width, channels], with 1, 2 or 4 taps along each axis.
+struct ResampleGeometry {
+  int64_t batch = 1;
+  int64_t channels = 1;
+  ResampleAxis height;
+  ResampleAxis width;
+  int taps = 1;
+};
+
 // Every kernel uses the thread pool, overwrites its outputs and needs all sizes to be positive.
 struct ImageKernels {
   void (*depthwise_forward)(const Window&, const float* x, const float* weight, const float* bias_or_null, float* y);
@@ -68,6 +111,10 @@ struct ImageKernels {
 
   PoolKernels<float> pool_float;
   PoolKernels<double> pool_double;
+  void (*max_pool_values)(const PoolGeometry&, const float* x, float* y);
+
+  void (*merge)(const MergeGeometry&, float* y);
+  void (*resample)(const ResampleGeometry&, const float* x, float* y);
 };
 
 }  // namespace sampan::cpu

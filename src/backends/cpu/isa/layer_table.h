@@ -18,12 +18,16 @@ struct LayerSpec {
   // Then input position `i` adds, at tap `t`, to the output position `i * stride - pad + t * dilation`, and the weights
   // are [in_channels, out_channels / groups, height.kernel, width.kernel].
   bool transposed = false;
+  // Of a transposed layer: the result is neither cropped nor extended along the width.
+  bool unpadded_width = false;
   Epilogue epilogue;
   // Neither outlives the layer's constructor.
   const float* weight = nullptr;
   const float* bias = nullptr;
 
-  bool is_pointwise() const { return !transposed && window.height.kernel == 1 && window.width.kernel == 1 && !is_depthwise(); }
+  bool is_pointwise() const {
+    return !transposed && window.height.kernel == 1 && window.width.kernel == 1 && !is_depthwise();
+  }
   bool is_depthwise() const {
     return !transposed && window.groups > 1 && window.groups == window.in_channels &&
            window.groups == window.out_channels;
@@ -57,14 +61,15 @@ class PreparedLayer {
 struct ChainLink {
   const PreparedLayer* layer = nullptr;
   LayerCall call;
+  bool transposed = false;
 };
 
 struct LayerKernels {
   std::unique_ptr<PreparedLayer> (*prepare)(const LayerSpec& spec);
   // A pointwise layer whose weight is [in_channels, out_channels].
   std::unique_ptr<PreparedLayer> (*prepare_linear)(const LayerSpec& spec, MatrixView weight);
-  // Each layer reads the result of the one before, so only the first has an x and only the last a y. Unless it is alone,
-  // none is transposed.
+  // Each layer reads the result of the one before, so only the first has an x and only the last a y. Unless it is
+  // alone, none is transposed.
   void (*run_chain)(std::span<const ChainLink> links);
 };
 

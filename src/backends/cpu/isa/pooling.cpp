@@ -5,8 +5,9 @@
 #include <limits>
 #include <type_traits>
 
+#include "backends/cpu/isa/convolution_weights.h"
 #include "backends/cpu/isa/image.h"
-#include "backends/cpu/isa/vector.h"
+#include "backends/cpu/isa/lanes.h"
 #include "core/thread_pool.h"
 
 namespace sampan::cpu::isa {
@@ -160,7 +161,74 @@ SAMPAN_INLINE void spread_over_box(const Box& box, const T* dy, int64_t channels
   });
 }
 
+bool pools_whole_images(const PoolGeometry& g) {
+  return std::ranges::all_of(g.axes, [](const PoolAxis& axis) {
+    return axis.output == 1 && axis.spans[0].begin == 0 && axis.spans[0].end == axis.input;
+  });
+}
+
+// Passes down a few pixels at a time, so that memory is read almost in order.
+void sum_pixels(const float* x, int64_t pixels, int64_t channels, float* sums) {
+  constexpr int64_t kRun = 8;
+  std::fill_n(sums, channels, 0.0F);
+  for (; pixels >= kRun; pixels -= kRun, x += kRun * channels) {
+    const float* ahead = x + 4 * kRun * channels;
+    for_each_lanes(channels, [&](int64_t at, auto lanes) {
+      prefetch_vectors<kRun>(ahead + at * kRun);
+      Vec sum = lanes.read(x + at);
+      for (int64_t i = 1; i < kRun; ++i) sum += lanes.read(x + i * channels + at);
+      lanes.write(sums + at, lanes.read(sums + at) + sum);
+    });
+  }
+  for (; pixels > 0; --pixels, x += channels) {
+    for_each_lanes(channels,
+                   [&](int64_t at, auto lanes) { lanes.write(sums + at, lanes.read(sums + at) + lanes.read(x + at)); });
+  }
+}
+
+// Threads share out slices of the pixels, which do not depend on how many threads there are.
+void average_whole_images(const PoolGeometry& g, const float* x, float* y) {
+  const int64_t pixels = input_pixels(g), channels = g.channels, stride = round_up(channels, kCacheLineFloats);
+  const int64_t slice = even_piece(pixels, std::clamp<int64_t>(2 * kGrain / channels, 64, 1024), 8);
+  const int64_t slices = ceil_div(pixels, slice);
+  const Scratch space = floats(g.batch * slices * stride);
+  float* const sums = space.as<float>();
+  parallel_for(g.batch * slices, ceil_div(kGrain, slice * channels), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Range part = piece_of(pixels, slice, i % slices);
+      sum_pixels(x + (i / slices * pixels + part.first) * channels, part.count, channels, sums + i * stride);
+    }
+  });
+  const auto weight = static_cast<float>(g.axes[0].spans->weight * g.axes[1].spans->weight * g.axes[2].spans->weight);
+  for (int64_t image = 0; image < g.batch; ++image) {
+    for_each_lanes(channels, [&](int64_t at, auto lanes) {
+      Vec total{};
+      for (int64_t i = image * slices; i < (image + 1) * slices; ++i) total += lanes.read(sums + i * stride + at);
+      lanes.write(y + image * channels + at, total * weight);
+    });
+  }
+}
+
 }  // namespace
+
+void max_pool_values(const PoolGeometry& geometry, const float* x, float* y) {
+  gather_boxes(geometry, [=, channels = geometry.channels](const Box& box, int64_t image, int64_t output) {
+    const auto pool = [&]<size_t kCount>(int64_t channel, auto lanes, std::array<Vec, kCount> best) {
+      best.fill(broadcast(-std::numeric_limits<float>::infinity()));
+      box.for_each_row([&](int64_t begin, int64_t end) {
+        for (int64_t pixel = begin; pixel < end; ++pixel) {
+          const float* from = x + image + pixel * channels + channel;
+          for (size_t i = 0; i < kCount; ++i) best[i] = maximum(lanes.read(from + i * kLanes), best[i]);
+        }
+      });
+      for (size_t i = 0; i < kCount; ++i) lanes.write(y + output + channel + i * kLanes, best[i]);
+    };
+    int64_t done = 0;
+    for (; channels - done >= int64_t{2} * kLanes; done += int64_t{2} * kLanes)
+      pool(done, AllLanes{}, std::array<Vec, 2>{});
+    for_each_lanes(channels - done, [&](int64_t at, auto lanes) { pool(done + at, lanes, std::array<Vec, 1>{}); });
+  });
+}
 
 template <typename T>
 void max_pool(const PoolGeometry& geometry, const T* x, T* y, int32_t* indices) {
@@ -188,6 +256,9 @@ void max_pool_grad(const PoolGeometry& geometry, const T* dy, const int32_t* ind
 
 template <typename T>
 void average_pool(const PoolGeometry& geometry, const T* x, T* y) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (geometry.channels > 1 && pools_whole_images(geometry)) return average_whole_images(geometry, x, y);
+  }
   gather_boxes(geometry, [=, channels = geometry.channels](const Box& box, int64_t image, int64_t output) {
     for_each_packs<T>(channels, [&](int64_t channel, auto zeros) {
       average_of_box(box, x + image + channel, channels, zeros, y + output + channel);

@@ -1,286 +1,276 @@
 #include "backends/cpu/isa/winograd.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <vector>
 
-#include "backends/cpu/isa/gemm_tile.h"
+#include "backends/cpu/caches.h"
+#include "backends/cpu/isa/shares.h"
 #include "backends/cpu/isa/winograd_points.h"
 
 namespace sampan::cpu::isa::winograd {
 namespace {
 
-// The 36 points of a block of filters this many channels square take 144 KiB, which any level 2 cache holds.
-constexpr int64_t kChannelBlock = 32;
+constexpr int kWideFilterSide = 5;
+using Taps = std::array<const float*, static_cast<size_t>(kWideFilterSide) * kWideFilterSide>;
 
-// A convolution from source images to result images. The input gradient is one too, with the filters turned round.
-struct Pass {
-  int64_t batch;
-  Tiling source_tiling;
-  Tiling result_tiling;
-  const float* source;
-  WeightView weights;
-  bool flipped;
-  const float* bias;
-  float* result;
+// NOTE [Filters' points]. Points take up to four times the room of the filters, so no layer keeps them. A pass with
+// many tiles maps all its filters first. Otherwise each task maps a block at a time, which never leaves the cache.
+//
+// A task is a block of tiles and a slice of the panels. A step is a block of source channels under one piece.
+struct Plan {
+  Plan(const Pass& pass, int64_t filter_side);
 
-  int64_t tiles() const { return batch * result_tiling.tile_rows * result_tiling.tile_columns; }
-};
+  // In multiply-adds of vectors.
+  double cost() const;
 
-Tiling result_tiling(int64_t height, int64_t width, int64_t channels) {
-  return {height, width, channels, 0, 0, ceil_div(height, kResultSide), ceil_div(width, kResultSide)};
-}
-
-Tiling input_tiling(const Window& window, const Tiling& result) {
-  return {window.height.input, window.width.input, window.in_channels, window.height.pad,
-          window.width.pad,    result.tile_rows,   result.tile_columns};
-}
-
-// Filters come from main memory, so each of the 36 products fetches a share of those that are needed next.
-struct Upcoming {
-  const float* data = nullptr;
-  int64_t rows = 0;
-  int64_t row_size = 0;
-  int64_t row_stride = 0;
-
-  // g++ drops a call that does nothing but prefetch.
-  SAMPAN_INLINE void fetch_share(int point) const {
-    constexpr int64_t kLine = 16;
-    const int64_t row_lines = ceil_div(row_size, kLine);
-    const int64_t end = rows * row_lines * (point + 1) / kPoints;
-    int64_t line = rows * row_lines * point / kPoints;
-    while (line < end) {
-      const int64_t row = line / row_lines;
-      for (; line < std::min(end, (row + 1) * row_lines); ++line) {
-        __builtin_prefetch(data + row * row_stride + (line - row * row_lines) * kLine, 0, 2);
-      }
-    }
+  int64_t steps() const { return pieces * source_blocks; }
+  int64_t tasks() const { return tile_blocks * slices; }
+  Range sources_of(int64_t step) const { return piece_of(pass.filters.sources(), source_block, step % source_blocks); }
+  int64_t first_row_of(int64_t step) const { return step / source_blocks / piece_columns * filter_side; }
+  int64_t first_column_of(int64_t step) const { return step / source_blocks % piece_columns * filter_side; }
+  Range tiles_of(int64_t task) const { return piece_of(tiles, tile_block, task % tile_blocks); }
+  std::span<const Panel> panels_of(int64_t task) const {
+    const Range slice = piece_of(std::ssize(pass.filters.panels()), panel_slice, task / tile_blocks);
+    return pass.filters.panels().subspan(slice.first, slice.count);
   }
-};
+  Tiling tiling_of(int64_t step) const;
+  Taps taps_of(int64_t step, const Panel& panel) const;
+  void map_filters(int64_t step, const Panel& panel, Points to) const;
+  Points stored(int64_t step, const Panel& panel) const {
+    const int64_t before = (step * pass.filters.width() + panel.first) * source_block;
+    const int64_t index = step * std::ssize(pass.filters.panels()) + (&panel - pass.filters.panels().data());
+    return {stored_filters.as<float>() + (before + index * kLanes) * kPoints, 0, source_block * panel.width() + kLanes};
+  }
 
-Upcoming upcoming_filters(const WeightView& weights, Range sources, Range results) {
-  if (sources.count <= 0) return {};
-  const float* data = weights.data + sources.first * weights.source_stride + results.first * weights.result_stride;
-  if (weights.source_stride == kTaps) return {data, results.count, sources.count * kTaps, weights.result_stride};
-  return {data, sources.count, results.count * kTaps, weights.source_stride};
-}
-
-// How a pass is cut. A task computes `tiles` by `results`, `sources` channels at a time.
-struct Blocking {
+  const Pass& pass;
+  int64_t filter_side;
+  int64_t piece_columns;
+  int64_t pieces;
+  Tiling sources;
+  Tiling results;
   int64_t tiles;
-  int64_t sources;
-  int64_t results;
+  int64_t threads;
+  bool stores_filters;
+  // Whether the stored points stay in the level 2 cache.
+  bool filters_stay;
+  int64_t tile_block;
+  int64_t tile_blocks;
+  int64_t source_block;
+  int64_t source_blocks;
+  int64_t panel_slice;
+  int64_t slices;
+  Scratch stored_filters;
+  mutable std::atomic<bool> finite = true;
 };
 
-// The product of one block, given a way to get the points of each operand for a range of source channels.
-template <class Sources, class Filters>
-bool compute_block(const Pass& pass, int64_t source_block, Range tiles, Range results, Sources sources, Filters filters,
-                   bool fetches_filters) {
-  const int64_t columns = round_up(results.count, kLanes);
-  const PointBuffer products(tiles.count, columns);
-  for (int64_t step = 0; step * source_block < pass.weights.sources; ++step) {
-    const Range channels = piece_of(pass.weights.sources, source_block, step);
-    const Points left = sources(step, channels);
-    const Points right = filters(step, channels);
-    Block block{.rows = tiles.count, .columns = columns, .depth = channels.count, .c_stride = columns};
-    block.accumulate = step > 0;
-    const Range next = piece_of(pass.weights.sources, source_block, step + 1);
-    const Upcoming upcoming = fetches_filters ? upcoming_filters(pass.weights, next, results) : Upcoming();
-    for (int point = 0; point < kPoints; ++point) {
-      upcoming.fetch_share(point);
-      block.a = {left.at(point), left.row_stride, 1};
-      block.b = {.data = right.at(point), .panel_stride = channels.count * kTileCols};
-      block.c = products[0].at(point);
-      multiply_block(block);
+Plan::Plan(const Pass& pass, int64_t filter_side)
+    : pass(pass),
+      filter_side(filter_side),
+      piece_columns(ceil_div(pass.window.width.kernel, filter_side)),
+      pieces(piece_columns * ceil_div(pass.window.height.kernel, filter_side)),
+      sources(source_tiling(pass.window, kSourceSide + 1 - filter_side)),
+      results(result_tiling(pass.window, kSourceSide + 1 - filter_side)),
+      tiles(pass.window.batch * results.rows.tiles * results.columns.tiles) {
+  const int64_t channels = pass.filters.sources(), width = pass.filters.width();
+  const int64_t panel_width = pass.filters.panels()[0].width();
+  const auto panels = std::ssize(pass.filters.panels());
+  // The floats of one point that fill the level 2 cache.
+  const int64_t cache = cache_sizes().l2 / static_cast<int64_t>(sizeof(float)) / kPoints;
+  const int64_t filters = pieces * channels * width;
+  constexpr int64_t kFewTiles = 48, kMostStored = 1 << 16;
+  threads = threads_for(tiles * filters * kPoints);
+  stores_filters = tiles > kFewTiles * std::min<int64_t>(threads, 2) && filters <= kMostStored;
+  filters_stay = stores_filters && filters <= cache * 2 / 5;
+
+  int64_t most_tiles = kFewTiles,
+          most_results = std::clamp<int64_t>(cache / 3 / std::min(tiles, kFewTiles), panel_width, kMostChannels);
+  source_block = even_piece(channels, std::clamp<int64_t>(cache / 4 / panel_width, 32, 128), kLanes);
+  if (stores_filters) {
+    source_block = even_piece(channels, 128, kLanes);
+    most_results = 128;
+    const int64_t room = filters_stay ? cache * 3 / 5 - filters : cache * 3 / 5;
+    most_tiles = std::clamp<int64_t>(room / (source_block + std::min(width, most_results)), 16, kFewTiles) / 8 * 8;
+  }
+  source_blocks = ceil_div(channels, source_block);
+  slices = ceil_div(panels, std::max<int64_t>(1, most_results / panel_width));
+  tile_blocks = ceil_div(tiles, most_tiles);
+  // Threads share out the larger operand, so that each maps only a part of it.
+  if (tile_blocks == 1 && width > tiles) slices = std::min(panels, round_up(slices, threads));
+  if (tile_blocks * slices % threads != 0) tile_blocks = round_up(tile_blocks, threads);
+  panel_slice = ceil_div(panels, slices);
+  slices = ceil_div(panels, panel_slice);
+  tile_block = tile_blocks > 8 * threads ? most_tiles : round_up(ceil_div(tiles, tile_blocks), kRowUnit);
+  tile_blocks = ceil_div(tiles, tile_block);
+}
+
+double Plan::cost() const {
+  constexpr double kSourceMap = 220, kResultMap = 200, kFilterMap = 200, kProductWrite = 4 * kPoints;
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const double result_vectors = real(pass.filters.width()) / kLanes;
+  const double filter_vectors = real(pieces * sources.channels) * result_vectors;
+  const double for_each_tile = filter_vectors * kPoints + real(steps()) * result_vectors * kProductWrite +
+                               real(pieces * slices * ceil_div(sources.channels, kLanes)) * kSourceMap +
+                               real(ceil_div(results.channels, kLanes)) * kResultMap;
+  return real(round_up(tiles, kRowUnit)) * for_each_tile +
+         filter_vectors * kFilterMap * real(stores_filters ? 1 : tile_blocks);
+}
+
+Tiling Plan::tiling_of(int64_t step) const {
+  Tiling tiling = sources;
+  tiling.rows.origin += first_row_of(step) * tiling.rows.dilation;
+  tiling.columns.origin += first_column_of(step) * tiling.columns.dilation;
+  return tiling;
+}
+
+Taps Plan::taps_of(int64_t step, const Panel& panel) const {
+  const int64_t top = first_row_of(step), left = first_column_of(step), first_source = sources_of(step).first;
+  const int64_t width = pass.window.width.kernel;
+  Taps taps{};
+  for (int64_t y = 0; y < std::min(filter_side, pass.window.height.kernel - top); ++y) {
+    for (int64_t x = 0; x < std::min(filter_side, width - left); ++x) {
+      const int64_t tap = pass.first_tap + (top + y) * width + left + x;
+      taps[y * filter_side + x] = pass.filters.at(0, panel, tap * sources.channels + first_source);
     }
   }
-  return points_to_results(products[0], pass.result_tiling, tiles, results, pass.bias, pass.result);
+  return taps;
 }
 
-// For many tiles: transforms all filters first, and the sources as they are needed.
-bool run_with_stored_filters(const Pass& pass) {
-  const WeightView& weights = pass.weights;
-  const Blocking blocking{.tiles = even_piece(pass.tiles(), 3 * kTileRows),
-                          .sources = even_piece(weights.sources, kMostChannels / 2, kLanes),
-                          .results = even_piece(weights.results, kMostChannels, kTileCols)};
-  const int64_t steps = ceil_div(weights.sources, blocking.sources);
-  const int64_t panels = ceil_div(weights.results, kTileCols);
-  const PointBuffer filters(panels * blocking.sources, kTileCols, steps);
-  const auto filters_from = [&](int64_t step, Range channels, int64_t result) {
-    return filters[step].from(result / kTileCols * channels.count, 0);
-  };
-  parallel_for(steps * panels, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const Range channels = piece_of(weights.sources, blocking.sources, i / panels);
-      const Range results = piece_of(weights.results, kTileCols, i % panels);
-      filters_to_points(weights, pass.flipped, channels, results, filters_from(i / panels, channels, results.first));
-    }
-  });
-
-  const int64_t tile_blocks = ceil_div(pass.tiles(), blocking.tiles);
-  std::atomic<bool> finite = true;
-  parallel_tasks(tile_blocks * ceil_div(weights.results, blocking.results), [&](int64_t task) {
-    const Range tiles = piece_of(pass.tiles(), blocking.tiles, task % tile_blocks);
-    const Range results = piece_of(weights.results, blocking.results, task / tile_blocks);
-    const PointBuffer sources(tiles.count, blocking.sources);
-    const auto transform_sources = [&](int64_t /*step*/, Range channels) {
-      sources_to_points(pass.source_tiling, pass.source, tiles, channels, sources[0]);
-      return sources[0];
-    };
-    const auto find_filters = [&](int64_t step, Range channels) { return filters_from(step, channels, results.first); };
-    if (!compute_block(pass, blocking.sources, tiles, results, transform_sources, find_filters, false)) finite = false;
-  });
-  return finite;
+void Plan::map_filters(int64_t step, const Panel& panel, Points to) const {
+  const Taps taps = taps_of(step, panel);
+  filters_to_points(std::span(taps).first(filter_side * filter_side), sources_of(step).count * panel.width(), to);
 }
 
-// For few tiles: transforms all sources first, and the filters, four times larger as points, within the cache.
-bool run_with_stored_sources(const Pass& pass) {
-  const WeightView& weights = pass.weights;
-  const Blocking blocking{
-      .tiles = pass.tiles(),
-      .sources = even_piece(weights.sources, kChannelBlock, kLanes),
-      .results = round_up(std::min(kChannelBlock, ceil_div(weights.results, thread_count())), kTileCols)};
-  const int64_t steps = ceil_div(weights.sources, blocking.sources);
-  const PointBuffer sources(blocking.tiles, blocking.sources, steps);
-  constexpr int64_t kTilesPerTask = 8;
-  const int64_t tile_blocks = ceil_div(blocking.tiles, kTilesPerTask);
-  parallel_for(steps * tile_blocks, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const Range tiles = piece_of(blocking.tiles, kTilesPerTask, i % tile_blocks);
-      sources_to_points(pass.source_tiling, pass.source, tiles,
-                        piece_of(weights.sources, blocking.sources, i / tile_blocks),
-                        sources[i / tile_blocks].from(tiles.first, 0));
-    }
-  });
-
-  std::atomic<bool> finite = true;
-  parallel_tasks(ceil_div(weights.results, blocking.results), [&](int64_t task) {
-    const Range results = piece_of(weights.results, blocking.results, task);
-    const PointBuffer filters(blocking.results / kTileCols * blocking.sources, kTileCols);
-    const auto find_sources = [&](int64_t step, Range /*channels*/) { return sources[step]; };
-    const auto transform_filters = [&](int64_t /*step*/, Range channels) {
-      filters_to_points(weights, pass.flipped, channels, results, filters[0]);
-      return filters[0];
-    };
-    if (!compute_block(pass, blocking.sources, {0, blocking.tiles}, results, find_sources, transform_filters, true)) {
-      finite = false;
-    }
-  });
-  return finite;
+// Points whose rows are whole tiles, so that a map reads or writes one stretch of memory.
+Points points_by_tile(float* data, int64_t channels) {
+  const int64_t vector_stride = spread_stride(int64_t{kPoints} * kLanes);
+  return {data, ceil_div(channels, kLanes) * vector_stride, kLanes, vector_stride};
 }
 
-// Stores the smaller operand, so that scratch never exceeds four times the weights.
-bool run(const Pass& pass) {
-  return pass.tiles() < pass.weights.results ? run_with_stored_sources(pass) : run_with_stored_filters(pass);
-}
+class Worker {
+ public:
+  explicit Worker(const Plan& plan)
+      : plan_(plan),
+        source_space_(floats(plan.tile_block * points_by_tile(nullptr, plan.source_block).row_stride)),
+        sources_(points_by_tile(source_space_.as<float>(), plan.source_block)),
+        products_(plan.tile_block, round_up(std::min(plan.pass.filters.width(),
+                                                     plan.panel_slice * plan.pass.filters.panels()[0].width()),
+                                            kLanes)),
+        rows_(plan.tile_block),
+        offsets_(plan.source_block) {
+    if (!plan.stores_filters) filters_ = PointBuffer(plan.source_block, plan.pass.filters.panels()[0].width());
+    for (int64_t i = 0; i < plan.tile_block; ++i) rows_[i] = {i * sources_.row_stride, i * products_[0].row_stride};
+    for (int64_t i = 0; i < plan.source_block; ++i) offsets_[i] = i / kLanes * sources_.vector_stride + i % kLanes;
+  }
 
-// Sums the weight gradient over some tiles, a chunk of them at a time.
-bool sum_filters(const Window& window, const float* x, const float* dy, Range all_tiles, float* dweight) {
-  constexpr int64_t kTileChunk = 64;
-  const Tiling outputs = result_tiling(window.height.output, window.width.output, window.out_channels);
-  const Tiling inputs = input_tiling(window, outputs);
-  const int64_t chunk = even_piece(all_tiles.count, kTileChunk);
-  const int64_t input_block = even_piece(inputs.channels, kChannelBlock, kTileCols);
-  const int64_t output_block = even_piece(outputs.channels, 8 * kTileRows, kLanes);
-  const int64_t input_blocks = ceil_div(inputs.channels, input_block);
-  const int64_t output_blocks = ceil_div(outputs.channels, output_block);
-  const PointBuffer sources(chunk, input_block, input_blocks);
-  const PointBuffer gradients(chunk, output_block, output_blocks);
-  std::atomic<bool> finite = true;
-  for (int64_t step = 0; step * chunk < all_tiles.count; ++step) {
-    const Range part = piece_of(all_tiles.count, chunk, step);
-    const Range tiles{all_tiles.first + part.first, part.count};
-    parallel_tasks(input_blocks + output_blocks, [&](int64_t task) {
-      if (task < input_blocks) {
-        sources_to_points(inputs, x, tiles, piece_of(inputs.channels, input_block, task), sources[task]);
-      } else {
-        const int64_t block = task - input_blocks;
-        results_to_points(outputs, dy, tiles, piece_of(outputs.channels, output_block, block), gradients[block]);
+  void operator()(int64_t task, int64_t /*end*/) {
+    if (!plan_.finite.load(std::memory_order_relaxed)) return;
+    const Range tiles = plan_.tiles_of(task);
+    const std::span<const Panel> panels = plan_.panels_of(task);
+    const Range results{panels[0].first, panels.back().first + panels.back().columns - panels[0].first};
+    for (int64_t step = 0; step < plan_.steps(); ++step) {
+      const Range channels = plan_.sources_of(step);
+      sources_to_points(plan_.tiling_of(step), plan_.pass.x, tiles, channels, sources_);
+      for (const Panel& panel : panels) {
+        const Points filters = plan_.stores_filters ? plan_.stored(step, panel) : filters_[0];
+        if (!plan_.stores_filters) plan_.map_filters(step, panel, filters);
+        foresee(task, step, panels, panel);
+        FilterProduct product{.offsets = offsets_.data(), .depth = channels.count, .accumulate = step > 0};
+        // Whole vectors are quicker to store.
+        Panel padded = panel;
+        padded.columns = panel.width();
+        for (int point = 0; point < kPoints; ++point) {
+          product.source = sources_.at(point);
+          product.filters = filters.at(point);
+          product.result = products_[0].at(point) + (panel.first - results.first);
+          product.upcoming = upcoming_[point];
+          multiply_rows(padded, product, std::span(rows_).first(tiles.count));
+        }
       }
-    });
-    parallel_tasks(output_blocks * input_blocks, [&](int64_t task) {
-      const Range rows = piece_of(outputs.channels, output_block, task / input_blocks);
-      const Range columns = piece_of(inputs.channels, input_block, task % input_blocks);
-      const PointBuffer products(rows.count, input_block);
-      Block block{.rows = rows.count, .columns = round_up(columns.count, kLanes), .depth = tiles.count};
-      block.c_stride = input_block;
-      float* filters = dweight + (rows.first * inputs.channels + columns.first) * kTaps;
-      const Upcoming upcoming{filters, rows.count, columns.count * kTaps, inputs.channels * kTaps};
-      for (int point = 0; point < kPoints; ++point) {
-        upcoming.fetch_share(point);
-        block.a = {gradients[task / input_blocks].at(point), 1, output_block};
-        block.b = {.data = sources[task % input_blocks].at(point), .row_stride = input_block};
-        block.c = products[0].at(point);
-        multiply_block(block);
+    }
+    if (!points_to_results(products_[0], plan_.results, tiles, results, plan_.pass)) plan_.finite = false;
+  }
+
+ private:
+  // What the product of each point fetches: filters that are not in the cache, or else the next task's pixels.
+  void foresee(int64_t task, int64_t step, std::span<const Panel> panels, const Panel& panel) {
+    upcoming_.fill({});
+    const bool is_last = &panel == &panels.back();
+    const Panel& next_panel = is_last ? panels[0] : *(&panel + 1);
+    const int64_t next_step = is_last ? (step + 1) % plan_.steps() : step;
+    const int64_t count = plan_.sources_of(next_step).count * next_panel.width();
+    if (!plan_.stores_filters) {
+      const Taps taps = plan_.taps_of(next_step, next_panel);
+      const int64_t shares = kPoints / (plan_.filter_side * plan_.filter_side), share = count / shares;
+      for (int64_t tap = 0; tap < plan_.filter_side * plan_.filter_side; ++tap) {
+        if (taps[tap] == nullptr) continue;
+        for (int64_t i = 0; i < shares; ++i) upcoming_[tap * shares + i] = {taps[tap] + i * share, share};
       }
-      if (!points_to_filters(products[0], rows.count, columns.count, step > 0, filters, inputs.channels * kTaps)) {
-        finite = false;
+    } else if (!plan_.filters_stay) {
+      const Points filters = plan_.stored(step, panel);
+      for (int point = 1; point < kPoints; ++point) upcoming_[point - 1] = {filters.at(point), filters.point_stride};
+      upcoming_.back() = {plan_.stored(next_step, next_panel).data, count};
+    } else if (step + 1 == plan_.steps() && &panel == panels.data()) {
+      foresee_pixels(plan_.tiles_of(task + 1));
+    }
+  }
+
+  // Each point takes one row of a sixth of the tiles.
+  void foresee_pixels(Range tiles) {
+    const auto& [rows, columns, channels] = plan_.sources;
+    for (int64_t part = 0; part < kSourceSide; ++part) {
+      const int64_t tile = tiles.first + tiles.count * part / kSourceSide;
+      const int64_t count = tiles.first + tiles.count * (part + 1) / kSourceSide - tile;
+      const int64_t line = tile / columns.tiles, top = rows.start(line % rows.tiles);
+      const int64_t x = std::clamp<int64_t>(columns.start(tile % columns.tiles) + 1, 0, columns.size);
+      for (int64_t i = 0; i < kSourceSide; ++i) {
+        const int64_t y = top + i * rows.dilation;
+        if (y < 0 || y >= rows.size) continue;
+        upcoming_[part * kSourceSide + i] = {
+            plan_.pass.x + ((line / rows.tiles * rows.size + y) * columns.size + x) * channels,
+            count * columns.side * channels};
       }
+    }
+  }
+
+  const Plan& plan_;
+  Scratch source_space_;
+  Points sources_;
+  PointBuffer products_;
+  PointBuffer filters_;
+  std::vector<Row> rows_;
+  std::vector<int64_t> offsets_;
+  std::array<Upcoming, kPoints> upcoming_;
+};
+
+bool compute(Plan& plan) {
+  if (plan.stores_filters) {
+    const std::span<const Panel> panels = plan.pass.filters.panels();
+    const auto count = std::ssize(panels);
+    plan.stored_filters =
+        floats(plan.steps() * (plan.pass.filters.width() * plan.source_block + count * kLanes) * kPoints);
+    parallel_for(plan.steps() * count, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        plan.map_filters(i / count, panels[i % count], plan.stored(i / count, panels[i % count]));
     });
   }
-  return finite;
-}
-
-int64_t output_tiles(const Window& window) {
-  return window.batch * ceil_div(window.height.output, kResultSide) * ceil_div(window.width.output, kResultSide);
-}
-
-bool is_plain_3x3(const WindowAxis& axis) {
-  return axis.kernel == kFilterSide && axis.stride == 1 && axis.dilation == 1;
+  share_pieces(plan.tasks(), plan.threads, 1, 1, [&] { return Worker(plan); });
+  return plan.finite;
 }
 
 }  // namespace
 
-bool pays_off(const Window& window) {
-  if (window.groups != 1 || !is_plain_3x3(window.height) || !is_plain_3x3(window.width)) return false;
-  // Costs are counted in multiply-adds of the register tile, for one channel or one pair of channels.
-  constexpr double kTileTransform = 400;
-  constexpr double kFilterTransform = 250;
-  constexpr double kFilterPacking = 60;
-  constexpr double kShortProductPenalty = 1.25;
-  const auto tiles = static_cast<double>(output_tiles(window));
-  const auto pixels = static_cast<double>(window.batch * window.height.output * window.width.output);
-  const auto pairs = static_cast<double>(window.in_channels * window.out_channels);
-  const auto channels =
-      static_cast<double>(round_up(window.in_channels, kLanes) + round_up(window.out_channels, kLanes));
-  const double direct = pairs * (pixels * kTaps + kFilterPacking);
-  return pairs * (tiles * kPoints * kShortProductPenalty + kFilterTransform) + tiles * channels * kTileTransform <
-         direct;
-}
-
-bool forward(const Window& window, const float* x, const float* weight, const float* bias, float* y) {
-  const Tiling result = result_tiling(window.height.output, window.width.output, window.out_channels);
-  return run({window.batch, input_tiling(window, result), result, x, forward_view(window, weight), false, bias, y});
-}
-
-bool input_grad(const Window& window, const float* dy, const float* weight, const float* bias, float* dx) {
-  const Tiling result = result_tiling(window.height.input, window.width.input, window.in_channels);
-  const Tiling source{.height = window.height.output,
-                      .width = window.width.output,
-                      .channels = window.out_channels,
-                      .top = kFilterSide - 1 - window.height.pad,
-                      .left = kFilterSide - 1 - window.width.pad,
-                      .tile_rows = result.tile_rows,
-                      .tile_columns = result.tile_columns};
-  return run({window.batch, source, result, dy, backward_view(window, weight), true, bias, dx});
-}
-
-bool weight_grad(const Window& window, const float* x, const float* dy, float* dweight) {
-  // With small weights each thread sums its own tiles, and shares nothing; otherwise threads share out the channels.
-  constexpr int64_t kSmallestSlice = 64;
-  constexpr int64_t kMostSlicedFloats = 1 << 21;
-  const int64_t tiles = output_tiles(window);
-  const int64_t size = window.out_channels * window.in_channels * kTaps;
-  const int64_t threads = thread_count();
-  const int64_t slices = tiles >= threads * kSmallestSlice && threads * size <= kMostSlicedFloats ? threads : 1;
-  if (slices == 1) return sum_filters(window, x, dy, {0, tiles}, dweight);
-  const SlicedSum sum(dweight, size, slices);
-  std::atomic<bool> finite = true;
-  parallel_tasks(slices, [&](int64_t slice) {
-    const int64_t first = tiles * slice / slices;
-    if (!sum_filters(window, x, dy, {first, tiles * (slice + 1) / slices - first}, sum.slice(slice))) finite = false;
-  });
-  sum.add_up();
-  return finite;
+bool run(const Pass& pass) {
+  const Window& window = pass.window;
+  const bool applies = window.groups == 1 && window.height.stride == 1 && window.width.stride == 1 &&
+                       pass.rows.step == 1 && pass.columns.step == 1 && pass.plane_stride == 0;
+  if (!applies || pass.taps() < 4) return false;
+  Plan narrow(pass, kFilterSide), wide(pass, kWideFilterSide);
+  Plan& plan = wide.cost() < narrow.cost() ? wide : narrow;
+  const double direct = static_cast<double>(pass.pixels() * pass.taps() * window.in_channels) *
+                        static_cast<double>(pass.filters.width()) / kLanes;
+  return plan.cost() < direct && compute(plan);
 }
 
 }  // namespace sampan::cpu::isa::winograd

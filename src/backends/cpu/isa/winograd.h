@@ -1,18 +1,16 @@
-// Winograd's method for 3x3 convolutions of stride 1, dilation 1 and one group.
+// Winograd's method for convolutions of stride 1 and one group.
 //
-// Its transforms would smear a NaN or an infinity over a tile, so each function returns whether its result is finite;
-// if not, the caller must compute it directly.
+// Each function returns false if the caller must compute the result directly: when the method does not apply or is
+// estimated to lose, and when the result is not finite, as the transforms smear a NaN or an infinity over a tile.
 #pragma once
 
+#include "backends/cpu/isa/packed_filters.h"
 #include "backends/cpu/isa/window.h"
 
 namespace sampan::cpu::isa::winograd {
 
-// Whether the method applies to the window, and is estimated to beat the direct one.
-bool pays_off(const Window& window);
-
-bool forward(const Window& window, const float* x, const float* weight, const float* bias, float* y);
-bool input_grad(const Window& window, const float* dy, const float* weight, const float* bias, float* dx);
+// A kernel of any size is cut into square pieces of 3 or 5 taps a side, whose products are summed at the points.
+bool run(const Pass& pass);
 bool weight_grad(const Window& window, const float* x, const float* dy, float* dweight);
 
 }  // namespace sampan::cpu::isa::winograd

@@ -3,6 +3,7 @@
 //
 // The polynomials are evaluated at 0, +-2/3, +-3/2 and infinity, which errs several times less than the usual 0, +-1
 // and +-2 for the same number of operations. The weight gradient uses the transposes of two of the three maps.
+// F(2x2, 5x5) has the same points, and takes 36 products in place of 100.
 #pragma once
 
 #include <array>
@@ -52,6 +53,23 @@ SAMPAN_INLINE Line<6> filter_to_points(const Line<3>& g) {
           plus(even_b, kWeightB * kB, g[1]),
           minus(even_b, kWeightB * kB, g[1]),
           g[2]};
+}
+
+SAMPAN_INLINE Line<6> wide_filter_to_points(const Line<5>& g) {
+  const Vec even_a = times(kWeightA, plus(g[0], kA * kA, plus(g[2], kA * kA, g[4])));
+  const Vec even_b = times(kWeightB, plus(g[0], kB * kB, plus(g[2], kB * kB, g[4])));
+  const Vec odd_a = plus(g[1], kA * kA, g[3]);
+  const Vec odd_b = plus(g[1], kB * kB, g[3]);
+  return {g[0],
+          plus(even_a, kWeightA * kA, odd_a),
+          minus(even_a, kWeightA * kA, odd_a),
+          plus(even_b, kWeightB * kB, odd_b),
+          minus(even_b, kWeightB * kB, odd_b),
+          g[4]};
+}
+
+SAMPAN_INLINE Line<2> points_to_narrow_result(const Line<6>& m) {
+  return {m[0] + (m[1] + m[2]) + (m[3] + m[4]), plus(plus(m[5], kA, m[1] - m[2]), kB, m[3] - m[4])};
 }
 
 SAMPAN_INLINE Line<3> points_to_filter(const Line<6>& u) {
