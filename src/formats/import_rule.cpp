@@ -36,11 +36,13 @@ void Use::share_offsets(const Tensors& results) const {
 Shape Use::sizes(int index) const {
   Shape sizes;
   for (const Tensor& part : operand(index).tensors) {
-    const Size count = element_count(part.shape());
+    Size count = element_count(part.shape());
+    // An item of a list is one size, even where that is not known yet, as of x[i:i + 1].
+    if (count.is_symbolic() && operand(index).is_list) count = 1;
     check(!count.is_symbolic() && count.value() <= kMaxListLength, operation_.name, "operand ", index, " is ",
           part.shape(), "; it must be a short list of sizes");
     if (count == 0) continue;
-    const Shape more = to_sizes(cast(part.rank() == 1 ? part : reshape(part, {count}), DType::kInt64));
+    const Shape more = to_sizes(cast(part.shape() == Shape{count} ? part : reshape(part, {count}), DType::kInt64));
     sizes.append(more.begin(), more.end());
   }
   return sizes;
