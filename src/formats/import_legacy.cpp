@@ -49,11 +49,6 @@ Tensor hard_swish(const Use& op) {
 
 Tensor soft_relu(const Use& op) { return log1p(exp(clip(op.input(), -op.real("threshold"), op.real("threshold")))); }
 
-Tensors norm(const Use& op) {
-  const Tensor length = sqrt(sum(square(op.input()), {op.integer("axis")}, true) + op.real("epsilon"));
-  return {op.input() / length, length};
-}
-
 Tensor scaled_matmul(const Use& op) {
   const Tensor product = matmul(op.input(0), op.input(1), op.flag("transpose_X"), op.flag("transpose_Y"));
   return op.real("alpha") == 1 ? product : product * op.real("alpha");
@@ -122,18 +117,6 @@ const Shape& fitting(const char* op, const Tensor& x, const Shape& sizes) {
   return sizes;
 }
 
-// A size of -1 is all that follows the offset.
-Tensor crop(const Use& op) {
-  const Tensor& x = op.input();
-  const Shape sizes = fitting("crop", x, op.has(3) ? op.input(3).shape() : op.sizes(1));
-  const Shape offsets = fitting("crop", x, op.sizes(2).empty() ? Shape(x.rank(), 0) : op.sizes(2));
-  Ranges ranges;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    ranges.push_back({axis, offsets[axis], sizes[axis] == -1 ? Range::kEnd : offsets[axis] + sizes[axis]});
-  }
-  return slice(x, ranges);
-}
-
 Tensor tile_as(const Use& op) {
   Shape repeats = fitting("expand_as", op.input(), op.input(1).shape());
   for (int axis = 0; axis < repeats.size(); ++axis) repeats[axis] = repeats[axis] / op.input().size(axis);
@@ -188,12 +171,6 @@ Tensor local_response_norm(const Use& op) {
   return x * pow(total * op.real("alpha") + op.real("k"), -op.real("beta"));
 }
 
-Tensor shuffle_channel(const Use& op) {
-  const Tensor& x = image("shuffle_channel", op);
-  const Size groups = op.integer("group");
-  return reshape(swap_axes(reshape(x, {x.size(0), groups, x.size(1) / groups, x.size(2), x.size(3)}), 1, 2), x.shape());
-}
-
 // Darknet's "reorg": it moves channels into space, and then reads the result as if it had done the opposite.
 Tensor space_to_depth(const Use& op) {
   const Tensor& x = image("space_to_depth", op);
@@ -215,7 +192,6 @@ constexpr ImportRule kRules[] = {
     {"legacy.swish", swish},
     {"legacy.hard_swish", hard_swish},
     {"legacy.soft_relu", soft_relu},
-    {"legacy.norm", norm},
     {"legacy.cos_sim", cos_sim},
     {"legacy.matmul", scaled_matmul},
     {"legacy.mul", mul},
@@ -225,7 +201,6 @@ constexpr ImportRule kRules[] = {
     {"legacy.lookup_table", lookup_table},
     {"legacy.one_hot", column_one_hot},
     {"legacy.flatten", [](const Use& op) { return as_matrix("flatten", op.input(), op.integer("axis")); }},
-    {"legacy.crop", crop},
     {"legacy.expand_as", tile_as},
     {"legacy.pad_like", pad_like},
 
@@ -234,7 +209,6 @@ constexpr ImportRule kRules[] = {
     {"legacy.space_to_depth", space_to_depth},
     {"affine_channel", affine_channel},
     {"lrn", local_response_norm},
-    {"shuffle_channel", shuffle_channel},
 };
 
 }  // namespace

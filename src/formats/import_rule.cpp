@@ -8,6 +8,25 @@
 #include "sampan/ops/view.h"
 
 namespace sampan::formats {
+namespace {
+
+constexpr int64_t kMaxLoadElements = 1 << 20;
+
+// A small file must not be able to ask for much time or memory at load.
+bool is_quick_to_compute(const Tensor& x) {
+  const ValueId value = Capture::current()->value_of(x);
+  Graph needed = Capture::current()->graph();
+  needed.outputs = {value};
+  remove_dead_nodes(needed);
+  Size total = 0;
+  for (const Node& node : needed.nodes) {
+    for (const ValueId output : node.outputs) total += element_count(needed.spec(output).shape);
+    if (node.op->run != nullptr || total.is_symbolic() || total.value() > kMaxLoadElements) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 const ImportedValue& Use::operand(int index) const {
   check(has(index), operation_.name, "operand ", index, " is missing");
@@ -54,7 +73,13 @@ Size Use::size(int index) const {
   return all[0];
 }
 
-Tensor Use::constant(int index, DType dtype) const { return materialize(cast(input(index), dtype), operation_.name); }
+Tensor Use::constant(int index, DType dtype) const {
+  check(input(index).has_data() || is_quick_to_compute(input(index)), operation_.name, "operand ", index,
+        " must be a constant, and it varies or takes more than ", kMaxLoadElements, " elements to compute");
+  const Tensor x = materialize(input(index), operation_.name);
+  const EagerScope eager;
+  return cast(x, dtype);
+}
 
 std::optional<Scalar> Use::literal(int index) const {
   const Tensor& x = input(index);

@@ -51,7 +51,25 @@ void listed_values(Translator& /*translator*/, const OpDesc& op, Operation& oper
   }
 }
 
+// Going backwards, Paddle 2 reads an end of -1 as "past the first element". That is how it writes x[::-1].
+void open_backward_ends(Translator& translator, const OpDesc& op, Operation& operation) {
+  const Attribute* listed = op.attribute("ends");
+  const Attribute* steps = op.attribute(op.type == "set_value" ? "steps" : "strides");
+  if (listed == nullptr || steps == nullptr || listed->numbers.size() != steps->numbers.size()) return;
+  if (!op.input("EndsTensor").empty() || !op.input("EndsTensorList").empty()) return;
+  std::vector<Scalar> ends = listed->numbers;
+  for (size_t i = 0; i < ends.size(); ++i) {
+    if (ends[i] == -1 && steps->numbers[i].integer() < 0) ends[i] = std::numeric_limits<int32_t>::min();
+  }
+  if (ends != listed->numbers) operation.operands[2] = translator.constant(std::move(ends));
+}
+
+void crop(Translator& translator, const OpDesc& op, Operation& operation) {
+  if (!op.input("Y").empty()) operation.operands[1] = translator.emit("shape", {translator.operand(op, "Y")});
+}
+
 void set_value(Translator& translator, const OpDesc& op, Operation& operation) {
+  open_backward_ends(translator, op, operation);
   const ValueNumber value = translator.operand(op, "ValueTensor");
   if (value == kAbsent) return listed_values(translator, op, operation);
   operation.name = "set_value_with_tensor";
@@ -106,10 +124,14 @@ constexpr LegacyRule kRules[] = {
      "dtype=5 input_dim_idx=0 output_dim_idx=0", exact_value},
     {"fill_any_like", "full_like", "X @value=0", "Out", "dtype=-1"},
     {"fill_zeros_like", "full_like", "X @value=0", "Out", "dtype=-1"},
+    {"fill_any", "fill", "X @value_float|@value=0"},
     {"assign_value", "", "", "Out", "values=", listed_values},
     {"empty", "", "ShapeTensor|ShapeTensorList*|@shape"},
     {"range", "arange", "Start End Step", "Out", "", range},
     {"linspace", "", "Start Stop Num", "Out", "dtype=5"},
+    {"logspace", "", "Start Stop Num Base"},
+    {"tril_indices", "", "", "out", "offset=0 dtype=3"},
+    {"triu_indices", "", "", "out", "offset=0 dtype=3"},
     {"eye", "", "@num_rows @num_columns=-1", "Out", "dtype=5"},
     {"shape", "", "Input"},
     {"size", "numel", "Input", "Out+"},
@@ -122,6 +144,9 @@ constexpr LegacyRule kRules[] = {
 
     {"assign"},
     {"memcpy"},
+    {"memcpy_d2h"},
+    {"memcpy_h2d"},
+    {"depend", "", "X Dep*"},
     {"share_data"},
     {"reshape", "", "X ShapeTensor*|Shape|@shape"},
     {"reshape2", "reshape", "X ShapeTensor*|Shape|@shape"},
@@ -138,9 +163,9 @@ constexpr LegacyRule kRules[] = {
     {"strided_slice", "",
      "Input StartsTensor|StartsTensorList*|@starts EndsTensor|EndsTensorList*|@ends "
      "StridesTensor|StridesTensorList*|@strides",
-     "Out+"},
-    {"crop", "legacy.crop", "X @shape= Offsets|@offsets= Y"},
-    {"crop_tensor", "legacy.crop", "X ShapeTensor*|Shape|@shape= OffsetsTensor*|Offsets|@offsets="},
+     "Out+", "", open_backward_ends},
+    {"crop", "", "X @shape= Offsets|@offsets=", "Out", "", crop},
+    {"crop_tensor", "crop", "X ShapeTensor*|Shape|@shape OffsetsTensor*|Offsets|@offsets"},
     {"set_value", "", "Input StartsTensorList*|@starts EndsTensorList*|@ends StepsTensorList*|@steps", "Out",
      "decrease_axes= none_axes=", set_value},
 
@@ -156,9 +181,9 @@ constexpr LegacyRule kRules[] = {
     {"broadcast_tensors", "", "X*", "Out*"},
     {"meshgrid", "", "X*", "Out*"},
     {"tile", "", "X RepeatTimes|repeat_times_tensor*|@repeat_times"},
-    {"flip"},
-    {"reverse", "flip"},
-    {"roll", "", "X ShiftsTensor|@shifts", "Out", "axis="},
+    {"flip", "", "X", "Out", "axis<dims"},
+    {"reverse", "", "X @axis"},
+    {"roll", "", "X ShiftsTensor|@shifts", "Out", "axis= axis<dims"},
     {"repeat_interleave", "", "X RepeatsTensor", "Out", "repeats<Repeats axis<dim=0", repeat_interleave},
     {"tril_triu", "tril", "X", "Out", "diagonal=0", triangle},
     {"diag", "", "Diagonal", "Out", "offset=0 padding_value=0"},
@@ -180,6 +205,9 @@ constexpr LegacyRule kRules[] = {
     {"scatter_nd_add", "", "X Index Updates"},
     {"index_add", "", "X Index AddValue"},
     {"index_put", "", "x indices* value", "out"},
+    {"multiplex", "", "X* Ids"},
+    {"fill_diagonal", "", "X", "Out", "value=0 offset=0"},
+    {"fill_diagonal_tensor", "", "X Y", "Out", "offset=0 dim1=0 dim2=1"},
     {"where_index", "nonzero", "Condition"},
     {"masked_select", "", "X Mask", "Y"},
     {"lookup_table_v2", "embedding", "Ids W", "Out", "padding_idx=-1"},

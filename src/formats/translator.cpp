@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "formats/importer.h"
@@ -116,7 +117,12 @@ std::string_view current_name(std::string_view type) {
 
 std::vector<Parameter> parameters_of(const ProgramDesc& desc) {
   std::map<std::string_view, const VarDesc*> stored;
+  // Old files do not say what stops gradients.
+  std::set<std::string_view> statistics;
   for (const BlockDesc& block : desc.blocks) {
+    for (const OpDesc& op : block.ops) {
+      for (const char* slot : {"Mean", "Variance"}) statistics.insert(op.input(slot).begin(), op.input(slot).end());
+    }
     for (const auto& [name, variable] : block.variables) {
       if (variable.persistable && variable.kind == VarDesc::kTensor) stored.emplace(name, &variable);
     }
@@ -125,7 +131,7 @@ std::vector<Parameter> parameters_of(const ProgramDesc& desc) {
   for (const auto& [name, variable] : stored) {
     const std::optional<Spec>& spec = variable->spec;
     if (!spec) fail(ErrorKind::kValue, "the program is damaged", "parameter ", name, " has no dtype or shape");
-    const bool trainable = is_inexact(spec->dtype) && !variable->stop_gradient;
+    const bool trainable = is_inexact(spec->dtype) && !variable->stop_gradient && !statistics.contains(name);
     parameters.push_back({std::string(name), std::ssize(parameters) + 1, *spec, trainable});
   }
   return parameters;

@@ -38,6 +38,10 @@ def eager(function, *arguments, **options):
     return function(*(paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in arguments), **options).numpy()
 
 
+def words(text):
+    return text.split()
+
+
 def int32(*values):
     return np.array(values, "int32")
 
@@ -49,15 +53,21 @@ counts, divisors = RNG.integers(0, 20, (2, 3)), RNG.integers(1, 5, (2, 3))
 per_channel = (4, 1, 1)
 
 # Elementwise
-for name in "abs sign square reciprocal floor ceil round trunc sqrt exp expm1 log log1p log2 log10".split():
+for name in words("abs sign square reciprocal floor ceil round trunc sqrt exp expm1 log log1p log2 log10"):
     case(name, unit * 3, getattr(np, name)(unit * 3))
-for name in "sin cos tan asin acos atan sinh cosh tanh".split():
+for name in words("sin cos tan asin acos atan sinh cosh tanh"):
     case(name, unit, getattr(np, name if name[0] != "a" else "arc" + name[1:])(unit))
+for name in words("asinh acosh atanh"):
+    case(name, unit + (name == "acosh"), getattr(np, "arc" + name[1:])(unit + (name == "acosh")))
+case("logit", unit, x)
+case("stanh", x, 2 * np.tanh(x / 2), scale_a=0.5, scale_b=2.0)
+case("elementwise_heaviside", {"X": x.round(), "Y": y}, np.heaviside(x.round(), y))
+case("equal_all", xy, np.False_)
 case("rsqrt", unit, unit**-0.5)
 case("erf", x, special.erf(x))
-for name, function in dict(add=np.add, sub=np.subtract, mul=np.multiply, div=np.divide, max=np.maximum).items():
+for name, function in {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}.items():
     case(f"elementwise_{name}", {"X": image, "Y": channels}, function(image, channels.reshape(per_channel)), axis=1)
-for name, function in dict(min=np.minimum, fmax=np.fmax, fmin=np.fmin, pow=np.power).items():
+for name, function in {"max": np.maximum, "min": np.minimum, "fmax": np.fmax, "fmin": np.fmin, "pow": np.power}.items():
     case(f"elementwise_{name}", {"X": unit, "Y": y}, function(unit, y), axis=-1)
 case("elementwise_sub", {"X": x[0, :, 0], "Y": y}, x[0, :, :1] - y, axis=1)
 case("elementwise_mul", {"X": image, "Y": image[:, :, 0, 0]}, image * image[:, :, :1, :1], axis=0)
@@ -76,11 +86,11 @@ case("sum", [x, y, x], 2 * x + y)
 case("cast", x * 3, (x * 3).astype("int64"), in_dtype=5, out_dtype=3)
 z = x + 1j * y
 case("complex", xy, z)
-for name in "conj", "real", "imag":
+for name in "conj", "real", "imag", "angle":
     case(name, z, getattr(np, name)(z))
 case("as_real", z, np.stack([x, y], -1))
 case("as_complex", np.stack([x, y], -1), z)
-for name in "equal not_equal less_than less_equal greater_than greater_equal".split():
+for name in words("equal not_equal less_than less_equal greater_than greater_equal"):
     case(name, {"X": counts % 5, "Y": divisors}, getattr(np, name.removesuffix("_than"))(counts % 5, divisors))
 for name in "isnan", "isinf", "isfinite":
     case(f"{name}_v2", np.float32([1, np.nan, np.inf]), getattr(np, name)([1, np.nan, np.inf]))
@@ -93,9 +103,9 @@ case("logical_not", x > 0, x <= 0)
 case("bitwise_not", counts, ~counts)
 
 # Activations
-for (
-    name
-) in "relu relu6 elu celu selu gelu silu swish mish softplus softsign sigmoid softshrink thresholded_relu".split():
+for name in words(
+    "relu relu6 elu celu selu gelu silu swish mish softplus softsign sigmoid softshrink thresholded_relu"
+):
     case(name, x * 4, eager(getattr(F, name), x * 4))
 for name in "hard_swish", "hard_shrink", "tanh_shrink":
     case(name, x * 4, eager(getattr(F, name.replace("_", "")), x * 4))
@@ -112,7 +122,7 @@ case("dropout", x, {"Out": x * 0.75, "Mask": SPARE}, dropout_prob=0.25, is_test=
 case("dropout", x, {"Out": x, "Mask": SPARE}, is_test=True, dropout_implementation="upscale_in_train")
 
 # Reductions and products
-for name in "sum prod mean max min amax amin".split():
+for name in words("sum prod mean max min amax amin"):
     case(f"reduce_{name}", x, getattr(np, name)(x, (0, 2), keepdims=True), dim=[0, -1], keep_dim=True)
 case("reduce_sum", x, x.sum(), dim=[1], reduce_all=True)
 case("reduce_all", x > -1, (x > -1).all(0))
@@ -145,6 +155,36 @@ case("dot", {"X": x[0], "Y": y[0]}, (x[0] * y[0]).sum(1))
 case("bmm", {"X": x, "Y": y.swapaxes(1, 2)}, x @ y.swapaxes(1, 2))
 case("mv", {"X": x[0], "Vec": channels}, x[0] @ channels)
 case("addmm", {"Input": matrix[:3], "X": x[0], "Y": matrix}, 3 * matrix[:3] + 2 * x[0] @ matrix, Alpha=2.0, Beta=3.0)
+case("l1_norm", x, abs(x).sum())
+case("squared_l2_norm", x, (x * x).sum().reshape(1))
+case("dist", xy, abs(x - y).sum(), p=1.0)
+case("clip_by_norm", x, x / np.linalg.norm(x), max_norm=1.0)
+case("renorm", x, x / abs(x).sum((1, 2), keepdims=True), p=1.0, axis=0, max_norm=1.0)
+case("trace", {"Input": x}, x.trace(1), offset=1)
+case("kthvalue", x, {"Out": np.sort(x)[..., 1], "Indices": np.argsort(x)[..., 1]}, k=2)
+case("bincount", counts[0], np.bincount(counts[0], minlength=30), minlength=30)
+case(
+    "segment_pool",
+    {"X": matrix, "SegmentIds": int32(0, 0, 1, 1)},
+    {"Out": matrix.reshape(2, 2, 5).sum(1), "SummedIds": SPARE},
+)
+edges = {"Src_index": int32(1, 0), "Dst_index": int32(0, 1)}
+case("graph_send_recv", {"X": matrix[:2], **edges}, {"Out": matrix[1::-1], "Dst_count": SPARE}, reduce_op="MAX")
+case("multi_dot", [x[0], matrix, matrix.T], x[0] @ matrix @ matrix.T)
+case(
+    "bilinear_tensor_product",
+    {"X": x[0, :, :3], "Y": x[1], "Weight": y},
+    np.einsum("bi,kij,bj->bk", x[0, :, :3], y, x[1]),
+)
+case("cross", xy, np.cross(x, y, axis=1))
+case("kron", xy, np.kron(x, y))
+spectral = {"Weight": matrix, "U": channels, "V": matrix[0]}
+case("spectral_norm", spectral, matrix / (channels @ matrix @ matrix[0]), power_iters=0)
+square = matrix[:, :4] + 3 * np.eye(4, dtype="float32")
+case("inverse", {"Input": square}, {"Output": np.linalg.inv(square)})
+case("determinant", {"Input": square}, np.linalg.det(square))
+case("solve", {"X": square, "Y": matrix}, np.linalg.solve(square, matrix))
+case("matrix_power", square, square @ square, n=2)
 
 # Making tensors
 case("fill_constant", {}, np.full((2, 3), 2**24 + 1), shape=np.array([2, 3]), dtype=3, str_value=str(2**24 + 1))
@@ -167,6 +207,11 @@ case("linspace", {"Start": np.float32([0]), "Stop": np.float32([1]), "Num": int3
 case("eye", {}, np.eye(2, 3, dtype="float32"), num_rows=np.int64(2), num_columns=np.int64(3))
 case("shape", {"Input": x}, int32(2, 3, 4))
 case("size", {"Input": x}, np.int64(24))
+case("fill_any", x, 0 * x + 2, value=2.0)
+powers = {"Start": np.float32([0]), "Stop": np.float32([2]), "Num": int32(3), "Base": np.float32([3])}
+case("logspace", powers, np.float32([1, 3, 9]), dtype=5)
+case("tril_indices", {}, {"out": np.stack(np.tril_indices(2, 0, 3))}, rows=2, cols=3)
+case("triu_indices", {}, {"out": np.stack(np.triu_indices(2, 1, 3))}, row=2, col=3, offset=1)
 
 # Movement
 for name in "assign", "share_data":
@@ -187,7 +232,7 @@ case("slice", {"Input": x, "EndsTensorList": [int32(2)]}, x[:, :2], axes=[1], st
 case("strided_slice", {"Input": x}, x[..., 3:0:-2], axes=[2], starts=[3], ends=[0], strides=[-2], infer_flags=[1])
 case("crop", {"X": x, "Y": y[:1, :2, :2]}, x[1:, :2, 1:3], offsets=[1, 0, 1])
 case("crop_tensor", {"X": x, "Offsets": int32(1, 0, 1)}, x[1:, :2, 1:3], shape=[1, 2, 2])
-first_row = dict(axes=np.array([0]), starts=np.array([0]), ends=np.array([1]), steps=np.array([1]), dtype=5)
+first_row = {"axes": np.array([0]), "starts": np.array([0]), "ends": np.array([1]), "steps": np.array([1]), "dtype": 5}
 case("set_value", {"Input": x, "ValueTensor": y[1]}, np.stack([y[1], x[1]]), **first_row)
 case("set_value", {"Input": x}, np.stack([0 * x[0] + 7, x[1]]), **first_row, shape=np.array([1]), fp32_values=[7.0])
 case("concat", [x, y], np.concatenate([x, y], 1), axis=1)
@@ -271,7 +316,7 @@ case(
     axis=1,
     largest=False,
 )
-everything = dict(return_index=True, return_inverse=True, return_counts=True)
+everything = {"return_index": True, "return_inverse": True, "return_counts": True}
 case(
     "unique",
     divisors.ravel(),
@@ -281,6 +326,9 @@ case(
     **everything,
 )
 case("searchsorted", {"SortedSequence": np.sort(channels), "Values": x}, np.searchsorted(np.sort(channels), x))
+case("multiplex", {"X": [x[0], y[0]], "Ids": int32(1, 0, 1)[:, None]}, np.stack([y[0, 0], x[0, 1], y[0, 2]]))
+case("fill_diagonal", square, np.where(np.eye(4), 7, square), value=7.0)
+case("fill_diagonal_tensor", {"X": square, "Y": channels}, np.where(np.eye(4), channels, square))
 
 # Images
 kernel, each, volume = noise(4, 4, 3, 3), noise(4, 1, 3, 3), noise(1, 2, 4, 5, 6)
@@ -290,7 +338,7 @@ for name, source, weight, groups in (
     ("depthwise_conv2d", image, each, 4),
     ("conv3d", volume, cube, 1),
 ):
-    ones, options = [1] * (source.ndim - 2), dict(stride=2, padding=1, groups=groups)
+    ones, options = [1] * (source.ndim - 2), {"stride": 2, "padding": 1, "groups": groups}
     for suffix in "", "_transpose":
         want = eager(getattr(F, name[-6:] + suffix), source, weight, **options)
         case(
@@ -352,10 +400,10 @@ case(
 case("affine_channel", {"X": nhwc, **affine}, nhwc * channels + offsets, data_layout="NHWC")
 window = np.stack([(image[:, max(c - 1, 0) : c + 2] ** 2).sum(1) for c in range(4)], 1)
 case("lrn", image, {"Out": image / (2 + 0.5 * window) ** 0.75, "MidOut": SPARE}, n=3, alpha=0.5)
-for mode, source in dict(nearest=image, linear=x, bilinear=image, trilinear=volume, bicubic=image).items():
+for mode, source in {"nearest": image, "linear": x, "bilinear": image, "trilinear": volume, "bicubic": image}.items():
     size = [int(n * 1.7) for n in source.shape[2:]]
-    options = dict(mode=mode, data_format={3: "NCW", 4: "NCHW", 5: "NCDHW"}[source.ndim])
-    common = dict(interp_method=mode, align_corners=False, align_mode=0)
+    options = {"mode": mode, "data_format": {3: "NCW", 4: "NCHW", 5: "NCDHW"}[source.ndim]}
+    common = {"interp_method": mode, "align_corners": False, "align_mode": 0}
     by_size = eager(F.interpolate, source, size, **options)
     case(f"{mode}_interp", source, by_size, scale=1.7, **common)
     case(
@@ -379,6 +427,22 @@ case("grid_sampler", {"X": image, "Grid": grid}, {"Output": eager(F.grid_sample,
 case("pixel_shuffle", image, eager(F.pixel_shuffle, image, 2), upscale_factor=2)
 case("shuffle_channel", image, image[:, [0, 2, 1, 3]], group=2)
 case("space_to_depth", image, eager(F.pixel_shuffle, image, 2).reshape(2, 16, 3, 4), blocksize=np.int64(2))
+case("pixel_unshuffle", image, eager(F.pixel_unshuffle, image, 2), downscale_factor=2)
+case("channel_shuffle", image, image[:, [0, 2, 1, 3]], groups=2)
+case("maxout", image, image.reshape(2, 2, 2, 6, 8).max(2), groups=2)
+case("rrelu", x, {"Out": np.maximum(x, x / 4), "Noise": SPARE}, lower=0.2, upper=0.3, is_test=True)
+shifted = image.copy()
+shifted[0, 0], shifted[1, 0], shifted[0, 1], shifted[1, 1] = 0, image[0, 0], image[1, 1], 0
+case("temporal_shift", image, shifted, seg_num=2)
+corners = np.float32([[[-1, -1, 1], [1, -1, 1]], [[-1, 1, 1], [1, 1, 1]]])
+theta = x[:, :2, :3]
+case("affine_grid", {"Theta": theta}, {"Output": np.einsum("hwk,nck->nhwc", corners, theta)}, output_shape=[2, 1, 2, 2])
+tiles = {"kernel_sizes": [2, 2], "strides": [2, 2], "paddings": [0] * 4, "dilations": [1, 1]}
+columns = eager(F.pixel_unshuffle, image, 2).reshape(2, 16, 12)
+case("unfold", image, {"Y": columns}, **tiles)
+case("fold", columns, {"Y": image}, output_sizes=[6, 8], **tiles)
+peak = {"X": np.float32([[[[5]]]]), "Indices": np.int32([[[[1]]]])}
+case("unpool", peak, np.float32([[[[0, 5], [0, 0]]]]), ksize=[2, 2], unpooling_type="max", output_size=[2, 2])
 
 # Losses
 chances = special.softmax(matrix, 1)
@@ -394,7 +458,7 @@ case("huber_loss", xy, {"Out": special.huber(0.5, x - y), "Residual": SPARE}, de
 
 # Quantization, to 4 bits
 top, by_row, one = abs(x).max(), abs(x).max((0, 2), keepdims=True), np.float32([1.5])
-four_bits, scale_out = dict(bit_length=4, is_test=True), {"OutScale": SPARE}
+four_bits, scale_out = {"bit_length": 4, "is_test": True}, {"OutScale": SPARE}
 stored, clipped = {"X": x, "InScale": one}, np.round(x.clip(-1.5, 1.5) / 1.5 * 7)
 linear_bits = dict(qmin=-8, qmax=7, **four_bits)
 linear = {"X": x, "Scale": by_row.ravel(), "ZeroPoint": int32(0, 0, 0)}

@@ -150,7 +150,9 @@ def load(path: PathOrStream, **configs: Any) -> Any:
     if not _is_path("load", source, "read"):
         return _read(source, str(getattr(source, "name", "the stream")), configs, whole_file=False)
     name = os.fspath(source)
-    in_folder = os.path.isdir(name) and configs.get("model_filename")
+    in_folder = os.path.isdir(name) and (
+        configs.get("model_filename") or os.path.exists(os.path.join(name, "__model__"))
+    )
     if in_folder or (not os.path.isfile(name) and os.path.exists(f"{name}.pdiparams")):
         return _load_exported(name, configs)
     with open(name, "rb") as file:
