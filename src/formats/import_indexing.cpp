@@ -32,22 +32,40 @@ Ranges covered_by(const Tensor& index, const Tensor& x, int axis) {
   return ranges;
 }
 
-Tensor import_take_along_axis(const Use& op) {
-  const int axis = normalize_axis("take_along_axis", op.integer("axis"), op.input().rank());
-  const Ranges covered = covered_by(op.input(1), op.input(), axis);
-  return take_along_axis(covered.empty() ? op.input() : slice(op.input(), covered), op.input(1), axis);
+Tensor part_under(const Tensor& index, const Tensor& x, int axis) {
+  const Ranges covered = covered_by(index, x, axis);
+  return covered.empty() ? x : slice(x, covered);
 }
 
-Tensor import_put_along_axis(const Use& op) {
-  constexpr Combine kCombines[] = {Combine::kAssign,   Combine::kAdd, Combine::kMultiply,
+Tensor import_take_along_axis(const Use& op) {
+  const int axis = normalize_axis("take_along_axis", op.integer("axis"), op.input().rank());
+  return take_along_axis(part_under(op.input(1), op.input(), axis), op.input(1), axis);
+}
+
+// Without `include_self`, an element that receives values starts from something that changes none of them.
+Tensor reduced_into(const Use& op, Tensor x, const Tensor& index, const Tensor& value, int axis) {
+  constexpr Combine kCombines[] = {Combine::kAssign,   Combine::kAdd, Combine::kAdd, Combine::kMultiply,
                                    Combine::kMultiply, Combine::kMax, Combine::kMin};
-  const Combine combine = kCombines[op.choice("reduce", {"assign", "add", "mul", "multiply", "amax", "amin"})];
-  op.require(combine == Combine::kAssign || op.flag("include_self"), "include_self=False");
+  const Combine combine = kCombines[op.choice("reduce", {"assign", "add", "mean", "mul", "multiply", "amax", "amin"})];
+  Tensor counts = ones_like(x);
+  if (combine != Combine::kAssign && !op.flag("include_self")) {
+    const Tensor start = combine == Combine::kAdd ? zeros({}) : combine == Combine::kMultiply ? ones({}) : value;
+    x = put_along_axis(x, index, start, axis);
+    counts = put_along_axis(counts, index, zeros({}), axis);
+  }
+  x = put_along_axis(x, index, value, axis, combine);
+  if (op.string("reduce") != "mean") return x;
+  return cast(x / put_along_axis(counts, index, ones({}), axis, Combine::kAdd), x.dtype());
+}
+
+// The value may be larger than the index.
+Tensor import_put_along_axis(const Use& op) {
   const Tensor &x = op.input(0), &index = op.input(1);
   const int axis = normalize_axis("put_along_axis", op.integer("axis"), x.rank());
+  const Tensor value = op.input(2).rank() == index.rank() ? part_under(index, op.input(2), -1) : op.input(2);
+  const Tensor reduced = reduced_into(op, part_under(index, x, axis), index, value, axis);
   const Ranges covered = covered_by(index, x, axis);
-  if (covered.empty()) return put_along_axis(x, index, op.input(2), axis, combine);
-  return slice_update(x, put_along_axis(slice(x, covered), index, op.input(2), axis, combine), covered);
+  return covered.empty() ? reduced : slice_update(x, reduced, covered);
 }
 
 Tensor index_put(const Use& op) {

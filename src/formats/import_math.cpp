@@ -127,6 +127,11 @@ Tensor swiglu(const Use& op) {
   return silu(halves[0]) * halves[1];
 }
 
+Tensor power_of_two(const Use& op) {
+  op.require(op.flag("is_arithmetic"), "a logical shift");
+  return pow(2, op.input(1));
+}
+
 constexpr ImportRule kRules[] = {
     {"add", add},
     {"subtract", subtract},
@@ -214,6 +219,8 @@ constexpr ImportRule kRules[] = {
     {"bitwise_or", bitwise_or},
     {"bitwise_xor", bitwise_xor},
     {"bitwise_not", bitwise_not},
+    {"bitwise_left_shift", [](const Use& op) { return op.input() * power_of_two(op); }},
+    {"bitwise_right_shift", [](const Use& op) { return floor_divide(op.input(), power_of_two(op)); }},
 
     {"relu", relu},
     {"relu6", relu6},

@@ -73,6 +73,8 @@ Ranges ranges_of(const Use& op, int first) {
   for (int i = 0; i < axes.size(); ++i) {
     Size stop = stops[i];
     if (stop == kOpenBound) stop = Range::kEnd;
+    // As Paddle 2 wrote x[::-1]. Read as in Python it would always be empty.
+    if (steps[i] < 0 && stop == -1 && starts[i] == kOpenBound) stop = -Range::kEnd;
     ranges.push_back({axes[i], starts[i], stop, steps[i]});
   }
   return ranges;

@@ -142,7 +142,7 @@ Tensor sigmoid_cross_entropy(const Use& op) {
   const Tensor &x = op.input(0), &labels = op.input(1);
   op.require(!op.flag("normalize"), "normalize=True");
   const Tensor surprise = -log_sigmoid(x);
-  const Tensor weighted = op.has(2) ? surprise * (1 + (op.input(2) - 1) * labels) : surprise;
+  const Tensor weighted = op.has(2) ? surprise * op.input(2) : surprise;
   return where(equal(labels, op.integer("ignore_index")), 0, weighted + (1 - labels) * x);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "formats/translator.h"
 
@@ -28,10 +29,23 @@ bool open_sizes(std::vector<Scalar>& shape) {
 bool open_input_sizes(Program& program) {
   bool opened = false;
   for (Operation& operation : program.operations) {
-    if (operation.name != "data") continue;
-    opened |= open_sizes(find_attribute(operation, "shape")->numbers);
+    Attribute* shape = operation.name == "data" ? find_attribute(operation, "shape") : nullptr;
+    if (shape != nullptr) opened |= open_sizes(shape->numbers);
   }
   return opened;
+}
+
+bool suits_any_image(const Program& program) {
+  constexpr std::string_view kSized[] = {"reshape", "squeeze", "slice", "expand", "tile",
+                                         "_interp", "arange",  "if",    "while"};
+  std::unordered_set<ValueNumber> parameters;
+  for (const Parameter& parameter : program.parameters) parameters.insert(parameter.number);
+  const auto holds_sizes = [&](const Operation& operation) {
+    return (operation.operands.empty() || !parameters.contains(operation.operands[0])) &&
+           std::ranges::any_of(kSized, [&](std::string_view name) { return operation.name.ends_with(name); });
+  };
+  return std::ranges::count(program.operations, "conv2d", &Operation::name) > 0 &&
+         std::ranges::none_of(program.operations, holds_sizes);
 }
 
 std::vector<std::optional<Ints>> defer_squeezes(Program& program) {

@@ -12,6 +12,10 @@ namespace sampan::formats {
 // Makes unknown the fixed sizes of the inputs that are likely to vary, and says whether there were any.
 bool open_input_sizes(Program& program);
 
+// Paddle 3 ignores declared sizes too, but writes those that it knows into the operations. This says whether the
+// program is convolutional and has none of the operations that hold them.
+bool suits_any_image(const Program& program);
+
 // Takes from the outputs the squeezes whose effect depends on the run. Returns their axes, by output.
 std::vector<std::optional<Ints>> defer_squeezes(Program& program);
 

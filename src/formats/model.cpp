@@ -97,19 +97,17 @@ Program translate_all(const ProgramDesc& desc) {
   return translate(desc);
 }
 
-// With open sizes, unless an operation needs one of those that the program declares.
-Model import_legacy(Program program, const std::string& path) {
-  const std::vector<std::optional<Ints>> squeezes = defer_squeezes(program);
+// With open sizes if it may have them, unless an operation needs one of those that the program declares.
+Model import_opened(Program program, const std::string& path, bool may_open) {
   const std::vector<Declaration> inputs = declarations(program, "data");
   std::optional<Model> model;
-  if (Program opened = program; open_input_sizes(opened)) {
+  if (Program opened = may_open ? program : Program(); open_input_sizes(opened)) {
     try {
       model = import_program(opened, path);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a true fault comes again
     }
   }
   if (!model) model = import_program(program, path);
-  model->output_squeezes = squeezes;
   for (const Declaration& input : inputs) model->declared_inputs.push_back(input.spec.value_or(Spec()));
   return *std::move(model);
 }
@@ -137,10 +135,10 @@ Model load_model(const ModelSource& source) {
   std::string().swap(storage);
   check_importable(program, path);
   read_parameters(source, program.parameters);
-  if (is_legacy) return import_legacy(std::move(program), path);
-  Model model = import_program(program, path);
-  model.declared_inputs = declared_specs(model.graph, model.graph.inputs);
-  model.declared_inputs.resize(model.input_names.size());
+  const auto squeezes = is_legacy ? defer_squeezes(program) : std::vector<std::optional<Ints>>();
+  const bool may_open = is_legacy || suits_any_image(program);
+  Model model = import_opened(std::move(program), path, may_open);
+  model.output_squeezes = squeezes;
   return model;
 }
 

@@ -40,7 +40,7 @@ PAGES = [(1, 160, 224), (2, 96, 64), (1, 352, 288)]
 LINES = [(1, 48, 320), (3, 48, 104), (2, 48, 203)]
 SENTENCES = [(23,), (7, 1, 30), (12, 12, 64, 3)]
 FOLDERS = {
-    "PP-LCNet_x0_25_textline_ori": batches(80, 160),
+    "PP-LCNet_x0_25_textline_ori": [(1, 80, 160), (2, 80, 160), (3, 48, 192)],
     "PP-LCNet_x1_0_doc_ori": batches(224, 224),
     "PP-OCRv5_mobile_det": PAGES,
     "PP-OCRv5_server_det": PAGES,

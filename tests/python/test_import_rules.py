@@ -10,6 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from oracle import needs_paddle, run_on_paddle
 from portable_models import differences, run_loaded, run_predictor
 
+import sampan as paddle
+
 TAGS = {bool: "0.a_bool", int: "0.a_i64", float: "0.a_f64", str: "0.a_str", list: "1.a_intarray"}
 
 rng = np.random.default_rng(0)
@@ -103,6 +105,13 @@ CASES = [
     ("fold", [COLUMNS], WINDOWS | {"output_sizes": [6, 4]}, X * np.float32([1, 2, 2, 1])),
     ("unpool", [X[:, :1, :1, :1], IDS.reshape(4, 1, 1, 1), [-1, -1]], {"ksize": [2, 2], "strides": [2, 2], "padding": [0, 0]},
      np.eye(4, dtype="float32")[IDS].reshape(4, 1, 2, 2) * X[:, :1, :1, :1]),
+    ("bitwise_right_shift", [IDS * 7 - 9, IDS], {"is_arithmetic": True}, IDS * 7 - 9 >> IDS),
+    ("put_along_axis", [M[:, 0], IDS, N[:, 0]], {"axis": 0, "reduce": "mean", "include_self": False},
+     np.stack([N[0, 0], N[1:3, 0].mean(), M[2, 0], N[3, 0]])),
+    ("put_along_axis", [M, IDS[:, None], N], {"axis": 1, "reduce": "assign"}, np.where(np.eye(6)[IDS], N[:, :1], M)),
+    ("strided_slice", [M, [2**31 - 1], [-1], [-1]], {"axes": [1]}, M[:, ::-1]),
+    ("reshape", [X, np.array([0, -1])], {}, X.reshape(4, -1)),
+    ("expand", [M[:1], np.array([3, -1])], {}, M[[0, 0, 0]]),
     ("crop", [M, [-1, 2], [1, 3]], {}, M[1:, 3:5]),
     ("multiplex", [(M, N), IDS[:, None] % 2], {}, np.where(IDS[:, None] % 2, N, M)),
     ("fill_diagonal", [M], {"value": 2.0, "offset": 1}, np.where(np.eye(4, 6, 1), 2, M)),
@@ -117,6 +126,15 @@ def test_an_operation_gives_numpys_results(case, tmp_path):
     for run in run_loaded, run_predictor:
         for got, want in zip(run(tmp_path / "model", arrays), expected, strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5, strict=True)
+
+
+def test_a_convolution_takes_images_of_other_sizes_than_it_declares(tmp_path):
+    layer, x = paddle.nn.Conv2D(3, 2, 3, bias_attr=False), X[:, :3]
+    paddle.jit.save(layer, tmp_path / "open", [paddle.static.InputSpec([1, 3, 8, 8])])
+    np.testing.assert_allclose(run_predictor(tmp_path / "open", [x])[0], layer(paddle.to_tensor(x)).numpy(), atol=1e-5)
+    paddle.jit.save(lambda x: layer(x).reshape([1, -1]), tmp_path / "fixed", [paddle.static.InputSpec([1, 3, 8, 8])])
+    with pytest.raises(ValueError, match=r"the model takes \[1, 3, 8, 8\]"):
+        run_predictor(tmp_path / "fixed", [x])
 
 
 @pytest.fixture(scope="module")

@@ -74,3 +74,26 @@ def test_a_captured_tensor_prints_its_description():
         return [x]
 
     paddle._C.capture(function, [([-1], paddle.float32)])
+
+
+@pytest.mark.parametrize(
+    "sizes, folded",
+    [
+        ("s[paddle.to_tensor([2, 1])]", [6, 4]),
+        ("s[1:].prod(keepdim=True)", [24]),
+        ("s.flip(0).split([2, 1])[0] // 2", [3, 2]),
+        ("paddle.where(s > 5, s, 1 - s).abs()[1:]", [3, 6]),
+        ("paddle.stack([s, s * 2]).T[1].astype('int32')", [4, 8]),
+        ("paddle.concat([x.argmax()[None], s])[2:].clip(5, 9)", [5, 6]),
+    ],
+)
+def test_arithmetic_on_a_shape_keeps_the_sizes_that_are_known(sizes, folded, tmp_path):
+    shapes = []
+
+    def function(x):
+        y = paddle.zeros(eval(sizes, {"paddle": paddle, "x": x, "s": paddle.shape(x)}))
+        shapes.append(y.shape)
+        return y
+
+    paddle.jit.save(function, tmp_path / "model", [paddle.static.InputSpec([None, 4, 6])])
+    assert [[(type(size), size) for size in shape] for shape in shapes] == [[(int, size) for size in folded]]
