@@ -21,6 +21,10 @@ def floats(values):
     return paddle.to_tensor(values, "float32")
 
 
+def ones(*shape):
+    return paddle.ones(shape)
+
+
 def assert_same(got, want):
     for y, expected in zip(got, want, strict=True):
         np.testing.assert_allclose(y.numpy(), expected, rtol=1e-5, atol=1e-6, strict=False)
@@ -78,6 +82,14 @@ def test_boxes_without_area_suppress_each_other_only_in_multiclass_nms():
     assert found[1].flatten().tolist() == [0, 2]
 
 
+def test_the_later_of_tied_anchors_is_proposed_first():
+    anchors = floats([[0, 0, 2, 2], [4, 4, 6, 6], [8, 8, 9, 9]])
+    found = ops.generate_proposals(
+        ones(1, 1, 1, 3), paddle.zeros([1, 4, 1, 3]), floats([[20, 20]]), anchors, ones(3, 4)
+    )
+    assert found[0].tolist() == anchors.tolist()[::-1]
+
+
 def test_a_score_of_nan_is_never_chosen():
     scores = np.random.default_rng(0).random((1, 2, 900), "float32")
     scores[..., ::3] = np.nan
@@ -101,7 +113,8 @@ def test_odd_coordinates_leave_other_boxes_alone(odd):
     assert sum(len(level) for level in ops.distribute_fpn_proposals(boxes, 2, 5, 4, 224)[0]) == 4
     assert not ops.deform_conv2d(x, paddle.full([1, 2, 6, 6], odd), paddle.ones([1, 4, 1, 1])).any()
     head = paddle.ones([1, 1, 2, 2]), paddle.zeros([1, 4, 2, 2]), floats([[6, 6]]), boxes, paddle.ones([4, 4])
-    assert ops.generate_proposals(*head)[0][0].tolist() == [1, 1, 4, 5]
+    proposed = ops.generate_proposals(*head)[0].tolist()
+    assert [1, 1, 4, 5] in proposed and np.isfinite(proposed).all()
 
 
 def test_roi_align_on_huge_and_empty_boxes_and_many_channels():
@@ -124,10 +137,6 @@ def test_pooling_layers_are_their_functions():
     inputs = paddle.randn([1, 4, 6, 6]), floats([[1, 1, 9, 7]]), paddle.to_tensor([1])
     for layer, pool in ((ops.RoIAlign, ops.roi_align), (ops.RoIPool, ops.roi_pool), (ops.PSRoIPool, ops.psroi_pool)):
         assert_same([layer(2, 0.5)(*inputs)], [pool(*inputs, 2, 0.5).numpy()])
-
-
-def ones(*shape):
-    return paddle.ones(shape)
 
 
 @pytest.mark.parametrize(

@@ -266,11 +266,12 @@ void propose(const Call& call, Outputs outputs) {
   const bool suppresses = options.suppression.threshold > 0;
   const auto [found, total] = for_each_image(outputs[2], [&](int64_t image) {
     Shortlist<T> list(options.pre_nms_top_n > 0 ? options.pre_nms_top_n : size, -std::numeric_limits<T>::infinity());
-    list.offer(0, data_of<T>(scores) + image * size, size, 1);
+    // Backwards, as the later of two tied anchors is the better.
+    if (size > 0) list.offer(0, data_of<T>(scores) + (image + 1) * size - 1, size, -1);
     GreedyJudge<T> judge({4, !options.pixel_offset}, options.suppression);
     std::vector<Proposal<T>> kept;
     for (const Candidate<T>& next : std::move(list).ranked()) {
-      const int64_t at = int64_t{4} * next.box;
+      const int64_t at = 4 * (size - 1 - next.box);
       const auto box = proposed_box(data_of<T>(anchors) + at, data_of<T>(deltas) + image * size * 4 + at,
                                     data_of<T>(spread) + at, data_of<T>(images) + image * images.dim(1), options);
       if (!box || (suppresses && !judge(box->data(), next.score))) continue;

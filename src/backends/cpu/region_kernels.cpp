@@ -19,7 +19,7 @@ using Taps = std::vector<PixelTap<T>>;
 // NaN gives 0.
 template <class T>
 int64_t bounded(T position, int64_t size) {
-  return position > 0 ? static_cast<int64_t>(std::min(position, static_cast<T>(size))) : 0;
+  return position > 0 ? (position < static_cast<T>(size) ? static_cast<int64_t>(position) : size) : 0;
 }
 
 // One axis of a box, cut into bins, and the size of the image on that axis.
