@@ -44,7 +44,7 @@ def write_program(prefix, name, operands, attributes, result_count):
         if operand is None:
             return 0
         arrays.append(operand)
-        shape = [-1, *operand.shape[1:]] if operand.shape != (2,) else [2]
+        shape = list(operand.shape) if operand.shape in ((), (2,)) else [-1, *operand.shape[1:]]
         return add("1.data", shape=shape, dtype=operand.dtype.name, **{"name_": f"x{len(arrays)}"})[0]
 
     arrays = []
@@ -126,6 +126,30 @@ def test_an_operation_gives_numpys_results(case, tmp_path):
     for run in run_loaded, run_predictor:
         for got, want in zip(run(tmp_path / "model", arrays), expected, strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5, strict=True)
+
+
+def variants(value):
+    """Things that a damaged file may have in place of an operand or attribute."""
+    if isinstance(value, np.ndarray):
+        return [np.array(value.flat[0]), value[..., None], value[..., :0], value[0].reshape(-1)]
+    if isinstance(value, list):
+        return [[], value + [1], [0] * len(value), [-3] * len(value), [2**62] * len(value)]
+    return [0, -3, 2**62] if type(value) is int else []
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
+def test_operands_and_attributes_that_do_not_fit_give_a_result_or_an_error(case, tmp_path):
+    name, operands, attributes, *_ = case
+    changed = [
+        ([*operands[:i], x, *operands[i + 1 :]], attributes) for i, old in enumerate(operands) for x in variants(old)
+    ]
+    changed += [(operands, attributes | {key: x}) for key, old in attributes.items() for x in variants(old)]
+    for operands, attributes in changed:
+        arrays = write_program(tmp_path / "model", name, operands, attributes, 1)
+        try:
+            assert len(run_predictor(tmp_path / "model", arrays)) == 1
+        except (ValueError, TypeError, IndexError, NotImplementedError, MemoryError, ArithmeticError) as error:
+            assert ": " in str(error)
 
 
 def test_a_convolution_takes_images_of_other_sizes_than_it_declares(tmp_path):
