@@ -1,5 +1,6 @@
 // Operations on ragged data. See NOTE [Ragged data].
 #include "formats/import_rule.h"
+#include "ops/ragged.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/indexing.h"
@@ -22,11 +23,6 @@ Tensor with_levels(const Use& op, const Tensor& x, Tensors levels) {
 }
 Tensor result(const Use& op, const Ragged& x) { return with_levels(op, x.values, {x.offsets}); }
 
-Size rows_of(const Tensor& x) {
-  check(x.rank() > 0, "sequences", "a 0-d tensor has no rows");
-  return x.size(0);
-}
-
 Tensor starts_of(const Ragged& x) { return slice(x.offsets, 0, 0, -1); }
 Tensor row_of(const Tensor& x, const Scalar& value) { return full({1, x.size(-1)}, value, x.dtype()); }
 
@@ -42,12 +38,12 @@ Tensor lod_reset(const Use& op) {
   const Tensor& x = op.input();
   if (op.has(1) && op.offsets().has(op.input(1))) {
     Tensors levels = op.offsets().of(op.input(1));
-    levels.back() = checked_offsets(levels.back(), rows_of(x), "lod_reset");
+    levels.back() = checked_offsets(levels.back(), row_count(x), "lod_reset");
     return with_levels(op, clone(x), levels);
   }
   Tensors levels = op.flag("append") ? op.offsets().carried_by(x) : Tensors();
   const Tensor given = op.has(1) ? flatten(op.input(1)) : from_sizes(op.integers("target_lod"));
-  levels.push_back(checked_offsets(given, rows_of(x), "lod_reset"));
+  levels.push_back(checked_offsets(given, row_count(x), "lod_reset"));
   return with_levels(op, clone(x), levels);
 }
 
@@ -78,7 +74,7 @@ Tensor sequence_conv(const Use& op) {
 Tensor row_conv(const Use& op) {
   const Tensor &x = op.input(0), &filter = op.input(1);
   const Ragged rows = x.rank() == 3 ? even(flatten(x, 0, 1), x.size(0), x.size(1)) : matrix(op);
-  return reshape(sum(sequence_windows(rows, 0, rows_of(filter), row_of(x, 0)) * filter, {1}), x.shape());
+  return reshape(sum(sequence_windows(rows, 0, row_count(filter), row_of(x, 0)) * filter, {1}), x.shape());
 }
 
 Tensor sequence_enumerate(const Use& op) {
@@ -122,7 +118,7 @@ Tensor sequence_concat(const Use& op) {
     const Ragged x = ragged(op, part);
     starts.push_back(starts_of(x) + rows);
     lengths.push_back(lengths_of_offsets(x.offsets));
-    rows += rows_of(part);
+    rows += row_count(part);
   }
   const Tensor table = stack(lengths, 1);
   const Tensor values = take_sequences(concat(op.list()), flatten(stack(starts, 1)), flatten(table)).values;
@@ -135,7 +131,7 @@ Tensor sequence_slice(const Use& op) {
   // Each sequence is then in three parts, which are all there if their offsets never fall.
   const Tensor rest = lengths_of_offsets(x.offsets) - skipped - lengths;
   const Tensor cuts =
-      checked_offsets(offsets_of_lengths(stack({skipped, lengths, rest}, 1)), rows_of(x.values), "sequence_slice");
+      checked_offsets(offsets_of_lengths(stack({skipped, lengths, rest}, 1)), row_count(x.values), "sequence_slice");
   return result(op, take_sequences(x.values, slice(cuts, 0, 1, Range::kEnd, 3),
                                    slice(lengths_of_offsets(cuts), 0, 1, Range::kEnd, 3)));
 }
@@ -177,6 +173,7 @@ Tensor im2sequence(const Use& op) {
 // Drops repeats and blanks, from a ragged column or from [sequences, time] with lengths.
 Tensors ctc_align(const Use& op) {
   const Tensor& given = op.input();
+  op.require(given.rank() == 2, text("an input of shape ", given.shape()));
   const Ragged x = op.has(1) ? unpad_sequences(unsqueeze(given, {-1}), op.input(1)) : matrix(op);
   const Scalar blank = op.number("blank");
   Tensor keep = not_equal(x.values, blank);

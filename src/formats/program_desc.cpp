@@ -68,6 +68,7 @@ void read_attribute(std::string_view message, OpDesc& op) {
   // clang-format on
   Attribute attribute{.kind = Kind::kArray};
   Slot slot;
+  Names strings;
   while (!message.empty()) {
     const Field field = next_field(message);
     switch (field.number) {
@@ -105,6 +106,7 @@ void read_attribute(std::string_view message, OpDesc& op) {
         break;
       case kStrings:
         attribute = {.kind = Kind::kOther, .text = "a list of strings"};
+        strings.push_back(bytes_of(field));
         break;
       case kVariable:
       case kVariables:
@@ -116,6 +118,7 @@ void read_attribute(std::string_view message, OpDesc& op) {
   }
   expect(!slot.name.empty(), "an attribute has no name");
   if (!slot.variables.empty()) return op.inputs.push_back(std::move(slot));
+  if (!strings.empty()) op.string_lists.push_back({slot.name, std::move(strings)});
   attribute.name = slot.name;
   op.attributes.push_back(std::move(attribute));
 }
@@ -208,6 +211,7 @@ const Names& variables_in(const std::vector<Slot>& slots, std::string_view name)
 
 const Names& OpDesc::input(std::string_view slot) const { return variables_in(inputs, slot); }
 const Names& OpDesc::output(std::string_view slot) const { return variables_in(outputs, slot); }
+const Names& OpDesc::strings(std::string_view attribute) const { return variables_in(string_lists, attribute); }
 
 const Attribute* OpDesc::attribute(std::string_view name) const {
   const auto found = std::ranges::find(attributes, name, &Attribute::name);

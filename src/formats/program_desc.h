@@ -25,10 +25,13 @@ struct OpDesc {
   std::vector<Slot> inputs, outputs;
   // One that names a block is the block's index.
   std::vector<Attribute> attributes;
+  // The attributes that are lists of strings.
+  std::vector<Slot> string_lists;
 
   // Empty for a slot that is missing.
   const Names& input(std::string_view slot) const;
   const Names& output(std::string_view slot) const;
+  const Names& strings(std::string_view attribute) const;
   // Null if it is missing.
   const Attribute* attribute(std::string_view name) const;
   // The first number of an attribute.

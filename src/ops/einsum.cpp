@@ -107,7 +107,10 @@ void simplify(Term& term) {
     if (first != last) {
       check(may_equal(term.value.size(first), term.value.size(last)), kName, "the axes of the repeated label ",
             Labels(1, label), " differ in ", term.value.shape());
-      term.value = diagonal(term.value, 0, first, last);
+      // Reshaping checks the sizes that are not known yet.
+      Shape square = term.value.shape();
+      square[first] = square[last] = merge(square[first], square[last]);
+      term.value = diagonal(reshape(term.value, square), 0, first, last);
       term.labels.erase(static_cast<size_t>(last), 1).erase(axis, 1).push_back(label);
     } else if (term.value.size(first) == 1) {
       term.value = squeeze(term.value, {first});

@@ -18,11 +18,6 @@ namespace {
 Tensor starts_of(const Tensor& offsets) { return slice(offsets, 0, 0, -1); }
 Tensor ends_of(const Tensor& offsets) { return slice(offsets, 0, 1, Range::kEnd); }
 
-Size row_count(const Tensor& x) {
-  check(x.rank() > 0, "sequences", "a 0-d tensor has no rows");
-  return x.size(0);
-}
-
 Shape with_rows(const Shape& leading, const Tensor& x) {
   Shape shape = leading;
   shape.append(x.shape().begin() + 1, x.shape().end());
@@ -31,8 +26,8 @@ Shape with_rows(const Shape& leading, const Tensor& x) {
 
 // Shapes a vector so that it broadcasts along the rows of x.
 Tensor as_column(const Tensor& vector, const Tensor& x) {
-  Shape shape(x.rank(), 1);
-  shape[0] = vector.size(0);
+  Shape shape{vector.size(0)};
+  shape.resize(std::max(x.rank(), 1), 1);
   return reshape(vector, shape);
 }
 
@@ -47,18 +42,17 @@ struct Places {
     sequences = searchsorted(ends_of(checked), numbers, true);
     positions = numbers - index_select(checked, sequences);
   }
-  Places(const Tensor& offsets, const char* op)
-      : Places(offsets, to_sizes(slice(offsets, 0, -1, Range::kEnd))[0], op) {}
+  Places(const Tensor& offsets, const char* op) : Places(offsets, to_sizes(max(offsets, {0}, true))[0], op) {}
 
   Tensor coordinates() const { return stack({sequences, positions}, 1); }
 };
 
 Tensor pooled(const Ragged& x, SequencePool pool, const Tensor& lengths) {
   const Tensor& values = x.values;
+  const Tensor offsets = checked_offsets(x.offsets, row_count(values), "sequence_pool");
   if (pool == SequencePool::kFirst || pool == SequencePool::kLast) {
     // The added row is there for empty sequences to read.
     const Tensor rows = concat({values, zeros(with_rows({1}, values), values.dtype())});
-    const Tensor offsets = checked_offsets(x.offsets, values.size(0), "sequence_pool");
     return index_select(rows, pool == SequencePool::kFirst ? starts_of(offsets) : ends_of(offsets) - 1);
   }
   const Shape shape = with_rows({lengths.size(0)}, values);
@@ -73,6 +67,11 @@ Tensor pooled(const Ragged& x, SequencePool pool, const Tensor& lengths) {
 }
 
 }  // namespace
+
+Size row_count(const Tensor& x) {
+  check(x.rank() > 0, "sequences", "a 0-d tensor has no rows");
+  return x.size(0);
+}
 
 bool offsets_fit(std::span<const int64_t> offsets, int64_t rows) {
   return !offsets.empty() && offsets.front() == 0 && offsets.back() == rows && std::ranges::is_sorted(offsets);
@@ -137,7 +136,6 @@ Ragged filter_rows(const Ragged& x, const Tensor& keep) {
 }
 
 Tensor pool_sequences(const Ragged& x, SequencePool pool, const Scalar& fill) {
-  row_count(x.values);
   const Tensor lengths = as_column(lengths_of_offsets(x.offsets), x.values);
   return masked_fill(pooled(x, pool, lengths), equal(lengths, 0), fill);
 }

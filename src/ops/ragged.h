@@ -14,6 +14,8 @@ struct CheckedOffsets {
 };
 extern const Op kCheckedOffsets;
 
+// Refuses a 0-d tensor.
+Size row_count(const Tensor& x);
 bool offsets_fit(std::span<const int64_t> offsets, int64_t rows);
 
 }  // namespace sampan

@@ -77,7 +77,8 @@ Tensor irfft(const Tensor& x, Size length, int64_t axis) {
 
 Tensor frame(const Tensor& x, Size length, Size hop, int64_t axis) {
   const Size size = x.size(checked_axis("frame", x, axis));
-  // There is always a first frame, so that a signal that is too short fails when it is read.
+  check(!known_less(size, length), "frame", "a signal of length ", size, " is shorter than a frame of ", length);
+  // There is always a first frame, so that a signal that turns out too short fails when it is read.
   const Size frames = max(size - length, 0) / max(hop, 1) + 1;
   return index_select(x, frame_positions("frame", frames, length, hop), axis, "frame");
 }

@@ -1,5 +1,6 @@
 """Writes the model files of Paddle 1.x and 2.x. Run on real Paddle, it gives the outputs of those in a folder."""
 
+import json
 import struct
 import sys
 from pathlib import Path
@@ -21,6 +22,29 @@ class Variable(NamedTuple):
     kind: int = TENSOR
     persistable: bool = False
     lod_level: int = 0
+
+
+class Ragged(np.ndarray):
+    """An array with levels of offsets."""
+
+
+def ragged(x, lod):
+    x = np.asarray(x).view(Ragged)
+    x.lod = lod
+    return x
+
+
+def lod_of(x):
+    return getattr(x, "lod", [])
+
+
+def save_arrays(path, arrays):
+    np.savez(path, json.dumps({name: lod_of(x) for name, x in arrays.items()}), **arrays)
+
+
+def load_arrays(path):
+    stored = np.load(path)
+    return {name: ragged(stored[name], lod) for name, lod in json.loads(stored["arr_0"].item()).items()}
 
 
 HOLDERS = {"feed": Variable(kind=FEED, persistable=True), "fetch": Variable(kind=FETCH, persistable=True)}
@@ -103,6 +127,13 @@ def run_on_paddle(folder):
     import paddle
 
     base = paddle.base if hasattr(paddle, "base") else __import__("paddle.fluid").fluid
+
+    def as_tensor(x):
+        tensor = base.core.DenseTensor() if hasattr(base.core, "DenseTensor") else base.core.LoDTensor()
+        tensor.set(np.asarray(x), base.CPUPlace())
+        tensor.set_lod(x.lod)
+        return tensor
+
     if hasattr(paddle, "enable_static"):
         paddle.enable_static()
     for path in sorted(Path(folder).glob("*.pdmodel")):
@@ -110,10 +141,10 @@ def run_on_paddle(folder):
             loaded = base.Program.parse_from_string(path.read_bytes())
             first = loaded.global_block()
             fetched = [first.var(each.input("X")[0]) for each in first.ops[::-1] if each.type == "fetch"]
-            feed = dict(np.load(path.with_suffix(".in.npz")))
+            feed = {name: as_tensor(x) for name, x in load_arrays(path.with_suffix(".in.npz")).items()}
             with base.scope_guard(base.core.Scope()):
-                outputs = base.Executor(base.CPUPlace()).run(loaded, feed, fetched)
-            np.savez(path.with_suffix(".out.npz"), *outputs)
+                outputs = base.Executor(base.CPUPlace()).run(loaded, feed, fetched, return_numpy=False)
+            save_arrays(path.with_suffix(".out.npz"), {str(i): ragged(y, y.lod()) for i, y in enumerate(outputs)})
         except Exception as error:
             path.with_suffix(".error").write_text(str(error))
 

@@ -3,8 +3,9 @@
 import legacy_files
 import numpy as np
 import pytest
+import sequence_cases  # noqa: F401 (adds to CASES)
 from legacy_cases import CASES, SPARE
-from legacy_files import Variable
+from legacy_files import Variable, load_arrays, lod_of, ragged, save_arrays
 from oracle import needs_paddle, run_on_paddle
 
 import sampan as paddle
@@ -27,16 +28,16 @@ def named(slots, prefix):
 def write(case, path):
     """Returns the inputs and the expected outputs."""
     (input_names, inputs), (output_names, outputs) = named(case.inputs, "in"), named(case.outputs, "out")
-    variables = {name: Variable(x.shape, x.dtype) for name, x in (inputs | outputs).items()}
+    variables = {name: Variable(x.shape, x.dtype, lod_level=len(lod_of(x))) for name, x in (inputs | outputs).items()}
     wanted = {name: x for name, x in outputs.items() if x is not SPARE}
     op = legacy_files.op(case.op, input_names, output_names, **case.attributes)
     path.write_bytes(legacy_files.program(variables, [op], inputs, wanted))
-    return {name: np.ascontiguousarray(x) for name, x in inputs.items()}, list(wanted.values())
+    return {name: ragged(np.ascontiguousarray(x), lod_of(x)) for name, x in inputs.items()}, list(wanted.values())
 
 
 def compare(got, want):
     for a, b in zip(got, want, strict=True):
-        assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        assert (a.shape, a.dtype, lod_of(a)) == (b.shape, b.dtype, lod_of(b))
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5) if a.dtype.kind in "fc" else np.testing.assert_equal(
             a, b
         )
@@ -46,7 +47,13 @@ def compare(got, want):
 def test_a_legacy_op_gives_the_reference(case, tmp_path):
     inputs, want = write(case, tmp_path / "op.pdmodel")
     predictor = paddle.inference.create_predictor(paddle.inference.Config(tmp_path / "op.pdmodel", tmp_path / "none"))
-    compare([y.numpy() for y in predictor.run(list(inputs.values()))], want)
+    for name, x in inputs.items():
+        predictor.get_input_handle(name).copy_from_cpu(x)
+        predictor.get_input_handle(name).set_lod(x.lod)
+    predictor.run()
+    compare(
+        [ragged(y.copy_to_cpu(), y.lod()) for y in map(predictor.get_output_handle, predictor.get_output_names())], want
+    )
 
 
 @needs_paddle
@@ -54,7 +61,7 @@ def test_paddle_gives_the_references(tmp_path, monkeypatch):
     wanted = {}
     for name, case in zip(IDS, CASES, strict=True):
         inputs, wanted[name] = write(case, tmp_path / f"{name}.pdmodel")
-        np.savez(tmp_path / f"{name}.in.npz", **inputs)
+        save_arrays(tmp_path / f"{name}.in.npz", inputs)
     monkeypatch.setenv("FLAGS_enable_pir_api", "0")
     run_on_paddle(legacy_files.__file__, tmp_path)
     faults = {}
@@ -64,7 +71,7 @@ def test_paddle_gives_the_references(tmp_path, monkeypatch):
                 faults[name] = error.read_text()
         elif not (case.op in CHANGED and "scale" in case.attributes):
             try:
-                compare(np.load(tmp_path / f"{name}.out.npz").values(), want)
+                compare(load_arrays(tmp_path / f"{name}.out.npz").values(), want)
             except AssertionError as fault:
                 faults[name] = str(fault)
     assert faults == {}
