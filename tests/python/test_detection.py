@@ -2,6 +2,7 @@
 
 import json
 
+import legacy_files
 import numpy as np
 import pytest
 from oracle import needs_paddle
@@ -194,6 +195,14 @@ def test_a_detector_exports_as_paddles_operations_and_runs_compiled(tmp_path):
     names = {operation["#"][2:] for operation in program["regions"][0]["blocks"][0]["ops"]}
     assert {"deformable_conv", "prior_box", "generate_proposals", "distribute_fpn_proposals", "roi_align"} <= names
     assert differences(tmp_path / "model", run_predictor) == []
+
+
+def test_a_count_of_unknown_length_serves_as_one_size(tmp_path):
+    """As `counts[i : i + 1]` does in the loops of R-CNN."""
+    variables = {"x": legacy_files.Variable((1,)), "count": legacy_files.Variable((-1,), "int32")}
+    expand = legacy_files.op("expand_v2", {"X": "x", "expand_shapes_tensor": ["count"]}, {"Out": "y"}, shape=[-1])
+    (tmp_path / "m.pdmodel").write_bytes(legacy_files.program(variables, [expand], variables, ["y"]))
+    assert paddle.jit.load(tmp_path / "m")(floats([7]), paddle.to_tensor([3], "int32")).tolist() == [7, 7, 7]
 
 
 @needs_paddle

@@ -4,6 +4,7 @@ import legacy_files
 import numpy as np
 import pytest
 import sequence_cases  # noqa: F401 (adds to CASES)
+from detection_cases import MORE_OFFSETS
 from legacy_cases import CASES, SPARE
 from legacy_files import Variable, load_arrays, lod_of, ragged, save_arrays
 from oracle import needs_paddle, run_on_paddle
@@ -71,7 +72,10 @@ def test_paddle_gives_the_references(tmp_path, monkeypatch):
                 faults[name] = error.read_text()
         elif not (case.op in CHANGED and "scale" in case.attributes):
             try:
-                compare(load_arrays(tmp_path / f"{name}.out.npz").values(), want)
+                got = list(load_arrays(tmp_path / f"{name}.out.npz").values())
+                if case.op in MORE_OFFSETS:
+                    got = [ragged(a, lod_of(a) or lod_of(b)) for a, b in zip(got, want)]
+                compare(got, want)
             except AssertionError as fault:
                 faults[name] = str(fault)
     assert faults == {}
