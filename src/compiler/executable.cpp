@@ -15,6 +15,8 @@
 #include "graph/capture.h"
 #include "graph/launch.h"
 #include "graph/layout.h"
+#include "graph/views.h"
+#include "ops/movement.h"
 #include "sampan/autograd.h"
 #include "sampan/ops/creation.h"
 
@@ -35,10 +37,10 @@ std::vector<bool> kept_values(const Graph& graph) {
 
 class Executable::Run {
  public:
-  Run(const Executable& executable, std::span<const Tensor> inputs)
+  Run(const Executable& executable, Tensors inputs)
       : graph_(executable.graph_),
         plan_(executable.plan_),
-        values_(first_values(graph_, inputs)),
+        values_(first_values(graph_, std::move(inputs))),
         layout_(plan_.lay_out([this](Size size) { return bind(size); })),
         arena_(layout_.bytes) {}
 
@@ -72,12 +74,12 @@ class Executable::Run {
   }
 
  private:
-  static std::vector<Tensor> first_values(const Graph& graph, std::span<const Tensor> inputs) {
+  static std::vector<Tensor> first_values(const Graph& graph, Tensors inputs) {
     std::vector<Tensor> values(graph.values.size());
     for (const Constant& constant : graph.constants) values[index(constant.value)] = constant.tensor;
-    for (size_t i = 0; i < inputs.size(); ++i) {
+    for (int i = 0; i < inputs.size(); ++i) {
       make_row_major(inputs[i]);
-      values[index(graph.inputs[i])] = inputs[i];
+      values[index(graph.inputs[static_cast<size_t>(i)])] = std::move(inputs[i]);
     }
     return values;
   }
@@ -102,10 +104,25 @@ class Executable::Run {
     const Op& op = call.op;
     if (op.view != nullptr && !op.has(kConstant)) return {view_of(call, infer(call)[0])};
     if (op.has(kElementwise)) return map_elements(step.node, call);
+    if (&op == &kSliceUpdate && is_spare(step, step.node.inputs[0])) return {update_in_place(call)};
     if (step.kernel == nullptr && !host_device().supports(call)) return run_eagerly(call);
     Tensors outputs = planned_outputs(step.node, infer(call));
     step.kernel != nullptr ? step.kernel->run(call, outputs) : launch(call, outputs);
     return outputs;
+  }
+
+  // Whether nothing holds the value or its memory but this run and the call of its last step.
+  bool is_spare(const Step& step, ValueId value) const {
+    const Tensor& x = values_[index(value)];
+    return step.last_uses.contains(value) && x.defined() && x.header()->use_count() == 2 && !state_of(x).view &&
+           owns_memory_alone(x) && is_row_major(x);
+  }
+
+  // So that a loop that fills a tensor row by row does not copy all of it each time.
+  static Tensor update_in_place(const Call& call) {
+    infer(call);
+    copy_into(call.input(1), slice(call.input(), call.attrs<Slice>().ranges));
+    return call.input();
   }
 
   Tensors map_elements(const Node& node, const Call& call) const {
@@ -212,9 +229,13 @@ void Executable::mark_last_uses() {
 }
 
 Tensors Executable::run(std::span<const Tensor> inputs, const Observer* observer) const {
+  return run_taking(Tensors(inputs.begin(), inputs.end()), observer);
+}
+
+Tensors Executable::run_taking(Tensors inputs, const Observer* observer) const {
   const EagerScope eager;
   const GradMode no_history(false);
-  Run run(*this, inputs);
+  Run run(*this, std::move(inputs));
   for (const Step& step : steps_) run.execute(step, observer);
   return run.outputs();
 }

@@ -23,6 +23,8 @@ class Executable {
 
   // The inputs must fit the graph's. An output may share memory with an input, a constant or another output.
   Tensors run(std::span<const Tensor> inputs, const Observer* observer = nullptr) const;
+  // The same, and it may write to an input that nobody else holds.
+  Tensors run_taking(Tensors inputs, const Observer* observer = nullptr) const;
 
  private:
   class Run;

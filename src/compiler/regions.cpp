@@ -1,9 +1,11 @@
 #include "compiler/regions.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/executable.h"
 #include "core/symbolic.h"
+#include "core/tensor_state.h"
 #include "ops/control_flow.h"
 
 namespace sampan::compiler {
@@ -52,6 +54,31 @@ void hoist_invariants(Regions& loop) {
   loop.regions = {std::make_shared<const Region>(std::move(each)), std::make_shared<const Region>(std::move(once))};
 }
 
+// The positions of the inputs that the graph needs for their sizes at most.
+Ints unread_inputs(const Graph& graph) {
+  std::set<ValueId> read(graph.outputs.begin(), graph.outputs.end());
+  for (const Node& node : graph.nodes) read.insert(node.inputs.begin(), node.inputs.end());
+  for (const SymbolSource& source : graph.symbols) {
+    if (source.kind == SymbolSource::Kind::kElement) read.insert(source.value);
+  }
+  Ints unread;
+  for (int position = 0; const ValueId input : graph.inputs) {
+    if (!read.contains(input)) unread.push_back(position);
+    ++position;
+  }
+  return unread;
+}
+
+// An unread variable may hold the same tensor as another, which could then not be updated in place.
+Region compiled(const Region& region) {
+  const auto executable = std::make_shared<const Executable>(region.graph);
+  const auto run = [executable, unread = unread_inputs(region.graph)](Tensors inputs) {
+    for (const int64_t position : unread) inputs[position] = make_tensor(inputs[position].spec(), host_device());
+    return executable->run_taking(std::move(inputs));
+  };
+  return {{}, run};
+}
+
 }  // namespace
 
 void compile_regions(Node& node) {
@@ -60,10 +87,7 @@ void compile_regions(Node& node) {
     hoist_invariants(loop);
     node.attributes = Attributes(loop);
   }
-  map_regions(node, [](const Region& region) {
-    const auto executable = std::make_shared<const Executable>(region.graph);
-    return Region{{}, [executable](std::span<const Tensor> inputs) { return executable->run(inputs); }};
-  });
+  map_regions(node, [](const Region& region) { return compiled(region); });
 }
 
 }  // namespace sampan::compiler

@@ -57,6 +57,9 @@ void refuse_changing_state(const Model& model) {
 void check_exportable(const Graph& graph) {
   std::set<std::string_view> unknown;
   for (const Node& node : graph.nodes) {
+    if (node.op->run != nullptr) {
+      fail(ErrorKind::kNotImplemented, node.op->name, "control flow and tensor arrays cannot be exported");
+    }
     if (rule_for(*node.op) == nullptr) unknown.insert(node.op->name);
   }
   std::string names;

@@ -14,10 +14,10 @@ namespace sampan {
 
 struct Region {
   Graph graph;
-  // If it is set, it runs in place of the graph.
-  std::function<Tensors(std::span<const Tensor>)> compiled{};
+  // If it is set, it runs in place of the graph. It may reuse the memory of an input that nobody else holds.
+  std::function<Tensors(Tensors inputs)> compiled{};
 
-  Tensors run(std::span<const Tensor> inputs) const { return compiled ? compiled(inputs) : run_graph(graph, inputs); }
+  Tensors run(Tensors inputs) const { return compiled ? compiled(std::move(inputs)) : run_graph(graph, inputs); }
 };
 
 // The attributes of an op with kHasRegions. Copies share the regions.

@@ -280,7 +280,8 @@ bool holds(const char* op, const Tensor& predicate) { return truth_of(op, predic
 Specs region_results(const Call& call) { return call.attrs<Regions>().results; }
 
 Tensors run_if(const Call& call) {
-  return call.attrs<Regions>().regions[holds("if", call.input()) ? 0 : 1]->run(call.inputs.subspan(1));
+  const Region& taken = *call.attrs<Regions>().regions[holds("if", call.input()) ? 0 : 1];
+  return taken.run(Tensors(call.inputs.begin() + 1, call.inputs.end()));
 }
 
 Tensors run_while(const Call& call) {
@@ -293,7 +294,9 @@ Tensors run_while(const Call& call) {
     inputs.append(invariants.begin(), invariants.end());
   }
   for (; goes_on; check_interrupt()) {
-    Tensors results = regions[0]->run(inputs);
+    Tensors given = inputs;
+    std::fill_n(inputs.begin(), variables.size(), Tensor());
+    Tensors results = regions[0]->run(std::move(given));
     goes_on = holds("while", results[0]);
     std::move(results.begin() + 1, results.end(), inputs.begin());
   }

@@ -15,10 +15,10 @@ print(json.dumps([eval(expression) for expression in json.load(sys.stdin)]))
 """
 
 
-def run_on_paddle(*arguments, stdin=None):
+def run_on_paddle(*arguments, stdin=None, python=PADDLE):
     """What the Python that has Paddle prints, given these arguments."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run([PADDLE, *arguments], input=stdin, env=environment, capture_output=True, text=True)
+    done = subprocess.run([python, *arguments], input=stdin, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
 
