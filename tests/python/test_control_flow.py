@@ -255,7 +255,9 @@ def when(condition, block):
 
 def save_legacy(folder, variables, ops, outputs, *blocks):
     variables |= {"x": Variable((-1, 2)), "n": Variable((1,), "int64")}
-    (folder / "m.pdmodel").write_bytes(legacy.program(variables, ops, ["x", "n"], outputs, {"w": WEIGHT}) + b"".join(blocks))
+    (folder / "m.pdmodel").write_bytes(
+        legacy.program(variables, ops, ["x", "n"], outputs, {"w": WEIGHT}) + b"".join(blocks)
+    )
     (folder / "m.pdiparams").write_bytes(legacy.record(WEIGHT))
     return folder / "m"
 
