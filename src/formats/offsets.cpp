@@ -67,14 +67,15 @@ Graph Offsets::finish(Capture& capture, const Tensors& outputs, Model& model) co
     model.output_levels.push_back(levels.size());
     all_outputs.append(levels.begin(), levels.end());
   }
-  std::set<ValueId> level_inputs;
+  std::vector<ValueId> level_inputs;
   for (const Tensors& levels : input_levels_) {
     model.input_levels.push_back(levels.size());
     model.needs_offsets.push_back(!levels.empty() && needed_.contains(levels.back().header()));
-    for (const Tensor& level : levels) level_inputs.insert(capture.value_of(level));
+    for (const Tensor& level : levels) level_inputs.push_back(capture.value_of(level));
   }
   Graph graph = capture.finish(all_outputs);
-  std::ranges::stable_partition(graph.inputs, [&](ValueId input) { return !level_inputs.contains(input); });
+  std::erase_if(graph.inputs, [&](ValueId input) { return std::ranges::binary_search(level_inputs, input); });
+  graph.inputs.insert(graph.inputs.end(), level_inputs.begin(), level_inputs.end());
   return graph;
 }
 

@@ -169,7 +169,7 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
     // The term that shares most labels comes next, which avoids needless outer products.
     const auto next = std::ranges::max_element(
         terms, {}, [&](const Term& term) { return filtered(term.labels, result.labels, true).size(); });
-    const Term term = *next;
+    const Term term = std::move(*next);
     terms.erase(next);
     result = contracted(result, term, output + labels_of(terms));
   }

@@ -64,6 +64,11 @@ x.reshape([P.shape(x).prod() // 8, 8]), x.reshape(P.shape(x)[P.to_tensor([1, 0, 
 P.ones([(P.shape(x)[3] / 4).ceil().astype("int32") * 4]), x.flatten(2).tile(P.shape(m) // 2)
 x[:, : P.shape(m)[0], -P.shape(m)[0] :], *x.split([P.shape(m)[0], -1], 3), m.topk(ids[3])[0]
 x.mean([2, 3], True).squeeze(), x[:1].squeeze(0), P.arange(0, P.shape(x)[3], 2.5, "float32")
+P.einsum("...ij,...kj", x, y), P.einsum("bii->bi", s), P.einsum("ij,kj,kl->li", m, n, m)
+P.fft.rfft2(x, norm="ortho").as_real(), P.fft.ihfft(m).as_real(), P.fft.hfft(P.fft.ifft(m, axis=0), 7)
+P.signal.overlap_add(P.signal.frame(m, 3, 2), 1), P.signal.stft(m, 4, 1, onesided=False).as_real()
+*P.text.viterbi_decode(s, s[0], ids[1:]), F.sequence_mask(ids), F.sequence_mask(ids, 2, "float32")
+P._C_ops.rnn(s, [s[:1]], [s[0], s[1], s[2, 0], s[2, 1]], None, s, 0.0, False, 5, 5, 1, "RNN_TANH", 0, True)[2][0]
 """
 LINES = EXPRESSIONS.strip().splitlines()
 

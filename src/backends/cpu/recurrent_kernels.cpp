@@ -16,7 +16,7 @@ constexpr double kParallelWork = 1 << 18;
 
 // Deals the sequences out, longest first, so that the groups have about the same work.
 std::vector<std::vector<SequenceRows>> deal(std::vector<SequenceRows> sequences, size_t count, bool reverse) {
-  std::ranges::stable_sort(sequences, std::greater(), &SequenceRows::length);
+  std::ranges::sort(sequences, std::greater(), &SequenceRows::length);
   std::vector<std::vector<SequenceRows>> groups(count);
   for (size_t i = 0; i < sequences.size(); ++i) {
     const SequenceRows& rows = sequences[i];
