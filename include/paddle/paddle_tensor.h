@@ -44,7 +44,7 @@ DataType type_of() {
 
 }  // namespace detail
 
-// A handle on one input or output of a predictor. Data is row-major, and T must be the model's type.
+// A handle on one input or output of a predictor. Data is row-major. A run checks the type of each input.
 class Tensor {
  public:
   explicit Tensor(std::shared_ptr<detail::Slot> slot) : slot_(std::move(slot)) {}

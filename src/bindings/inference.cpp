@@ -90,10 +90,10 @@ nb::list steps_of(const Predictor& self, nb::handle inputs) {
   return rows;
 }
 
-// An input that is None was not set. Returns the outputs and their offsets.
+// Returns the outputs and their offsets.
 nb::tuple run(const Predictor& self, const nb::list& arrays, const std::vector<Lod>& input_lods, TimeTable* times) {
   Tensors inputs, outputs;
-  for (const nb::handle array : arrays) inputs.push_back(array.is_none() ? Tensor() : nb::cast<Array&>(array).tensor);
+  for (const nb::handle array : arrays) inputs.push_back(nb::cast<Array&>(array).tensor);
   std::vector<Lod> output_lods;
   std::vector<StepTime> steps;
   without_gil([&] { outputs = self.run(inputs, input_lods, output_lods, times != nullptr ? &steps : nullptr); });

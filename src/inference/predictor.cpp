@@ -8,6 +8,7 @@
 #include "formats/offsets.h"
 #include "graph/layout.h"
 #include "sampan/inference.h"
+#include "sampan/ops/elementwise.h"
 
 namespace sampan {
 namespace {
@@ -16,6 +17,17 @@ namespace {
 bool can_be_handed_out(const Tensor& y) {
   const Storage& storage = *state_of(y).storage;
   return y.header()->use_count() == 1 && storage.use_count() == 1 && !storage.is_exposed() && is_row_major(y);
+}
+
+// Paddle's kernels take int32 indices in a model that declares int64, and programs count on it.
+Tensors with_wider_integers(Tensors inputs, std::span<const Spec> declared) {
+  for (int i = 0; i < std::min<int64_t>(inputs.size(), std::ssize(declared)); ++i) {
+    const bool takes_int64 = declared[static_cast<size_t>(i)].dtype == DType::kInt64;
+    if (takes_int64 && inputs[i].defined() && inputs[i].dtype() == DType::kInt32) {
+      inputs[i] = cast(inputs[i], DType::kInt64);
+    }
+  }
+  return inputs;
 }
 
 }  // namespace
@@ -49,9 +61,10 @@ Tensors Predictor::run(const Tensors& inputs, std::vector<StepTime>* steps) cons
 
 Tensors Predictor::run(const Tensors& inputs, const std::vector<Lod>& input_lods, std::vector<Lod>& output_lods,
                        std::vector<StepTime>* steps) const {
-  formats::check_inputs("Predictor.run", *model_, inputs);
   const ThreadLimit limit(threads_ > 0 ? threads_ : thread_count());
-  const Tensors all = formats::with_offsets("Predictor.run", *model_, inputs, input_lods);
+  const Tensors widened = with_wider_integers(inputs, model_->declared_inputs);
+  formats::check_inputs("Predictor.run", *model_, widened);
+  const Tensors all = formats::with_offsets("Predictor.run", *model_, widened, input_lods);
   Tensors outputs = steps != nullptr ? run_timed(*executable_, all, *steps) : executable_->run(all);
   output_lods = formats::take_offsets(*model_, outputs);
   for (Tensor& output : outputs) {

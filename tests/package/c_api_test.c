@@ -70,8 +70,9 @@ static void values_go_through_handles(PD_Predictor* predictor) {
   EXPECT(PD_TensorGetDataType(input) == PD_DATA_FLOAT32 && strcmp(PD_TensorGetName(input), "x") == 0);
   PD_OneDimArrayInt32Destroy(sizes);
 
-  PD_TensorCopyFromCpuInt64(input, best);
-  EXPECT(last_error_has("x is float32, not int64") && !PD_PredictorRun(predictor));
+  const int64_t integers[6] = {0};
+  PD_TensorCopyFromCpuInt64(input, integers);
+  EXPECT(!PD_PredictorRun(predictor) && last_error_has("x is int64 and the model takes float32"));
 
   size_t offsets[] = {0, 2};
   PD_OneDimArraySize level = {2, offsets};

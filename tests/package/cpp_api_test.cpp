@@ -121,7 +121,8 @@ void mistakes_are_named(Predictor& predictor) {
   run_on(predictor, {1, 2, 3});
   expect_error("fetch_name_1 is int64, not float32",
                [&] { predictor.GetOutputHandle("fetch_name_1")->CopyToCpu(Floats(1).data()); });
-  expect_error("x is float32, not float64", [&] { input->CopyFromCpu(numbers); });
+  expect_error("x is float64 and the model takes float32", [&] { input->CopyFromCpu(numbers), predictor.Run(); });
+  expect_error("the pointer for x is null", [&] { input->CopyFromCpu<float>(nullptr); });
   expect_error("x was not set", [&] { predictor.Run(); });
   expect_error("has no value", [&] { predictor.GetOutputHandle("fetch_name_0")->CopyToCpu(Floats(2).data()); });
 }

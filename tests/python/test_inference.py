@@ -115,6 +115,17 @@ def test_arrays_may_have_any_strides(dtype, tmp_path):
         np.testing.assert_array_equal(predictor.get_output_handle("fetch_name_0").copy_to_cpu(), x)
 
 
+def test_int32_serves_for_int64(tmp_path):
+    paddle.jit.save(lambda x: x * 2, tmp_path / "double", [InputSpec([None], "int64")])
+    assert create_predictor(Config(tmp_path)).run([np.array([2**30], "int32")])[0].tolist() == [2**31]
+
+
+def test_weights_that_are_named_win_over_those_found(ragged):
+    config = Config(ragged)
+    config.set_params_file((ragged / "bias").rename(ragged / "weights"))
+    assert adds_the_bias(config)
+
+
 def test_shared_data_is_read_at_each_run(predictor):
     x = paddle.zeros([1, 3])
     for value, shared in enumerate([x, x.get_tensor()], 1):

@@ -17,7 +17,7 @@ HARMLESS = re.compile(r"input_grad|grad_enabled|GradMode|requires_grad|stop_grad
 TRAINING = {
     "engine": r"GradNode|GradHook|sampan::backward",
     "derivatives": r"sampan::Backward|FusionDerivative",
-    "gradient kernels": r"_grad|[a-z]Grad\b",
+    "gradient kernels": r"_grad(?!ient)|[a-z]Grad\b",
     "optimizers": r"kAdam|kSgd|kMomentum",
     "exporter": r"export_model|_exports|ProgramBuilder|to_pir_json",
 }

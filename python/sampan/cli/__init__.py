@@ -5,6 +5,7 @@ import importlib.metadata
 import itertools
 import os
 import re
+import signal
 import sys
 
 import sampan._alias as _alias
@@ -57,7 +58,13 @@ def _examine_model(options: argparse.Namespace) -> None:
     from sampan.cli import bench, inspect
 
     try:
-        bench.bench(options) if options.command == "bench" else inspect.inspect(options.model)
+        if options.command == "bench":
+            bench.bench(options)
+        else:
+            inspect.inspect(options.model)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ArithmeticError, IndexError, MemoryError, OSError, RuntimeError, TypeError, ValueError) as error:

@@ -186,8 +186,8 @@ class Config:
             return _C.Predictor.from_memory(*self._buffers, self._threads)
         if not self._program and not self._folder:
             raise ValueError("create_predictor: the config names no model")
-        files = (self._program, self._weights) if self._program else _C.find_model(self._folder, None)
-        return _C.Predictor(*files, self._threads)
+        program, weights = (self._program, "") if self._program else _C.find_model(self._folder, None)
+        return _C.Predictor(program, self._weights or weights, self._threads)
 
     def set_cpu_math_library_num_threads(self, count: int) -> None:
         """Limits the threads of each run. Without a limit a run may use the whole pool."""

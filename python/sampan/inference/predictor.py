@@ -64,6 +64,9 @@ class Predictor:
         # A run that fails must not leave the last one's outputs to be read as its own.
         for handle in self._outputs:
             handle._slot.value, handle._slot.announced_shape, handle._slot.lod = None, None, ()
+        if inputs is None and None in arrays:
+            name = self._inputs[arrays.index(None)].name()
+            raise ValueError(f"Predictor.run: input {name} was not set on this thread; each thread has its own")
         outputs, lods = self._engine.run(arrays, [handle._slot.lod for handle in self._inputs], self._times)
         for handle, output, lod in zip(self._outputs, outputs, lods):
             handle._slot.value, handle._slot.lod = output, lod

@@ -61,6 +61,7 @@ Predictor::Predictor(const Config& config) {
     source = sampan::model_in_memory(config.buffers_->program, config.buffers_->weights);
   } else if (config.prog_file().empty()) {
     source = sampan::find_model(config.model_dir());
+    if (!config.params_file().empty()) source.weights_path = config.params_file();
   }
   const sampan::Predictor engine(source, config.cpu_math_library_num_threads());
   state_ = std::make_unique<State>(engine, config.profile_enabled());

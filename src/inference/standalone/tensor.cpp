@@ -15,11 +15,6 @@ using sampan::DType;
 constexpr DType kDTypes[] = {DType::kFloat32, DType::kInt64, DType::kInt32,   DType::kUInt8,   DType::kInt8,
                              DType::kFloat16, DType::kBool,  DType::kFloat64, DType::kBFloat16};
 
-void check_dtype(const char* call, const detail::Slot& slot, DataType type) {
-  sampan::check_type(kDTypes[type] == slot.declared.dtype, call, slot.name, " is ", slot.declared.dtype, ", not ",
-                     kDTypes[type]);
-}
-
 void check_place(const char* call, const detail::Slot& slot, PlaceType place) {
   check(place == PlaceType::kCPU, call, slot.name, " can only be on the CPU");
 }
@@ -30,7 +25,8 @@ void check_pointer(const char* call, const detail::Slot& slot, const void* data)
 
 const sampan::Tensor& value_of(const char* call, const detail::Slot& slot, DataType type) {
   check(slot.value.defined(), call, slot.name, " has no value; set the inputs and run first");
-  check_dtype(call, slot, type);
+  sampan::check_type(slot.value.dtype() == kDTypes[type], call, slot.name, " is ", slot.value.dtype(), ", not ",
+                     kDTypes[type]);
   return slot.value;
 }
 
@@ -43,10 +39,10 @@ int to_int(const char* call, const detail::Slot& slot, int64_t count) {
 // The input is left unset if this fails, so that no run takes the last value for the new one.
 sampan::Tensor reusable_memory(const char* call, detail::Slot& slot, DataType type) {
   const sampan::Tensor old = std::exchange(slot.value, {});
-  check_dtype(call, slot, type);
   check(!slot.shape.contains(-1), call, slot.name, " is ", slot.shape, "; call Reshape first");
   const bool was_external = std::exchange(slot.is_external, false);
-  return old.defined() && !was_external ? old : sampan::empty(slot.shape, slot.declared.dtype);
+  const bool fits = old.defined() && old.dtype() == kDTypes[type];
+  return fits && !was_external ? old : sampan::empty(slot.shape, kDTypes[type]);
 }
 
 }  // namespace
@@ -81,7 +77,6 @@ void Tensor::share(const void* data, DataType type, const std::vector<int>& shap
   const char* const call = "ShareExternalData";
   slot_->value = {};
   Reshape(shape);
-  check_dtype(call, *slot_, type);
   check_place(call, *slot_, place);
   check_pointer(call, *slot_, data);
   check(layout == DataLayout::kNCHW, call, "the layout of ", slot_->name, " must be kNCHW, which means row-major");
