@@ -50,6 +50,14 @@ Tensor read_elements(InputFile& file, const Spec& spec, const std::string& what)
   return &current_device() == &host_device() ? tensor : from_host(elements, spec.shape, spec.dtype);
 }
 
+// PaddleSlim stores as int8 the weights that it has quantized, and leaves them declared as they were.
+bool fits(const Spec& stored, const Spec& declared) {
+  const auto size_fits = [](Size size, Size wanted) { return wanted == -1 || size == wanted; };
+  const bool is_quantized = stored.dtype == DType::kInt8 && is_floating(declared.dtype);
+  return (stored.dtype == declared.dtype || is_quantized) &&
+         std::ranges::equal(stored.shape, declared.shape, size_fits);
+}
+
 // The file must hold just these.
 void read_from(InputFile file, const std::string& model_path, std::span<Parameter> parameters) {
   check(file.remaining() > 0, file.path(), "the file is empty");
@@ -57,10 +65,9 @@ void read_from(InputFile file, const std::string& model_path, std::span<Paramete
     const std::string what = "parameter " + parameter.name;
     const Spec stored = read_header(file, what);
     const Spec& wanted = parameter.spec;
-    const auto fits = [](Size size, Size declared) { return declared == -1 || size == declared; };
-    check(stored.dtype == wanted.dtype && std::ranges::equal(stored.shape, wanted.shape, fits), file.path(),
-          "it does not fit ", model_path, ": ", what, " is ", wanted.dtype, " ", wanted.shape, " there and ",
-          stored.dtype, " ", stored.shape, " here");
+    check(fits(stored, wanted), file.path(), "it does not fit ", model_path, ": ", what, " is ", wanted.dtype, " ",
+          wanted.shape, " there and ", stored.dtype, " ", stored.shape, " here");
+    parameter.trainable &= stored.dtype == wanted.dtype;
     parameter.spec = stored;
     parameter.tensor = read_elements(file, stored, what);
   }

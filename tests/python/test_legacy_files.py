@@ -143,6 +143,13 @@ def test_an_end_of_minus_one_reaches_the_start_going_backwards():
     assert from_memory(of_x((5,), [backwards])).run([np.arange(5, dtype="float32")])[0].tolist() == [4, 2, 0]
 
 
+def test_quantized_weights_are_int8_whatever_is_declared():
+    stored = {"w": np.int8([127, -127]), "scale": np.float32([2])}
+    ops = [op("dequantize_linear", {"X": "w", "Scale": "scale"}, {"Y": "y"}, quant_axis=-1)]
+    content = program({}, ops, [], ["y"], {name: x.astype("float32") for name, x in stored.items()})
+    np.testing.assert_allclose(from_memory(content, legacy_files.weights(stored)).run([])[0], [2, -2], rtol=1e-6)
+
+
 def test_all_unknown_operations_are_listed_by_their_legacy_names():
     inner = legacy_files.block(1, 0, {}, [op("tree_conv", {}, {})])
     with pytest.raises(NotImplementedError, match=r"not supported: pyramid_hash, tree_conv$"):
