@@ -5,6 +5,7 @@
 #include "sampan/ops/indexing.h"
 #include "sampan/ops/movement.h"
 #include "sampan/ops/rearrange.h"
+#include "sampan/ops/scan.h"
 #include "sampan/ops/sorting.h"
 
 namespace sampan::formats {
@@ -132,6 +133,15 @@ Tensors import_unique(const Use& op) {
   return results;
 }
 
+// The first element of each run, the run of each element, and the runs' lengths.
+Tensors unique_consecutive(const Use& op) {
+  op.require(op.integers("axis").empty() || op.input().rank() == 1, "an axis");
+  const Tensor x = reshape(op.input(), {-1});
+  const Tensor starts = not_equal(x, roll(x, {1})) | equal(iota(x.size(0)), 0);
+  const Tensor firsts = masked_select(x, starts), runs = cast(cumsum(starts, 0) - 1, op.dtype());
+  return {firsts, runs, index_add(zeros(firsts.shape(), op.dtype()), runs, ones({}))};
+}
+
 Tensor import_searchsorted(const Use& op) {
   const Tensor positions = searchsorted(op.input(0), op.input(1), op.flag("right"));
   return op.flag("out_int32") ? cast(positions, DType::kInt32) : positions;
@@ -164,6 +174,7 @@ constexpr ImportRule kRules[] = {
     {"argsort", import_argsort},
     {"topk", [](const Use& op) { return topk(op.input(), op.size(1), op.integer("axis"), op.flag("largest")); }},
     {"unique", import_unique},
+    {"unique_consecutive", unique_consecutive},
     {"searchsorted", import_searchsorted},
 };
 

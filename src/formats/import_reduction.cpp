@@ -130,6 +130,40 @@ Tensor scan(const Use& op) {
   return kScan(x, axis, reverses);
 }
 
+// Each step doubles the reach, so the size must be known. The last of equal elements wins, and so does a NaN.
+template <ImportRule::Binary kBeats>
+Tensors running_best(const Use& op) {
+  Tensor values = op.input();
+  const int axis = normalize_axis("cummax", op.integer("axis"), values.rank());
+  check(values.rank() > 0, "cummax", "x has no axes");
+  const Tensor positions = iota(values.size(axis));
+  Shape line(values.rank() - axis, 1);
+  line[0] = values.size(axis);
+  Tensor indices = broadcast_to(reshape(positions, line), values.shape());
+  for (int64_t reach = 1; reach < values.dim(axis); reach = (Size(reach) * 2).value()) {
+    const Tensor earlier = maximum(positions - reach, 0), rivals = index_select(values, earlier, axis);
+    const Tensor stays = kBeats(values, rivals) | isnan(values);
+    indices = where(stays, indices, index_select(indices, earlier, axis));
+    values = where(stays, values, rivals);
+  }
+  return {values, cast(indices, op.dtype())};
+}
+
+// Bounds that are equal stand for the range of x.
+Tensor histogram(const Use& op) {
+  op.require(!op.flag("density"), "density=True");
+  const Tensor x = cast(reshape(op.input(), {-1}), DType::kFloat64);
+  const int64_t bins = op.integer("bins");
+  const bool is_given = op.real("min") != op.real("max");
+  const Tensor least = is_given ? full({}, op.real("min"), x.dtype()) : min(x);
+  const Tensor most = is_given ? full({}, op.real("max"), x.dtype()) : max(x);
+  const Tensor margin = cast(equal(least, most), x.dtype()), inside = (x >= least) & (x <= most);
+  const Tensor places = where(inside, (x - least + margin) * bins / (most - least + 2 * margin), 0);
+  const Tensor weights = op.has(1) ? cast(reshape(op.input(1), {-1}), DType::kFloat32) : ones({}, DType::kInt64);
+  return index_add(zeros({bins}, weights.dtype()), minimum(cast(places, DType::kInt64), Size(bins) - 1),
+                   where(inside, weights, 0));
+}
+
 // One more than the largest of some indices.
 Size bound_of(const Tensor& indices) {
   const Tensor none = full({1}, -1, DType::kInt64);
@@ -200,6 +234,9 @@ constexpr ImportRule kRules[] = {
 
     {"cumsum", scan<cumsum, 0>},
     {"cumprod", scan<cumprod, 1>},
+    {"cummax", running_best<greater_equal>},
+    {"cummin", running_best<less_equal>},
+    {"histogram", histogram},
     {"bincount", bincount},
     {"segment_pool",
      [](const Use& op) { return pool_rows(op, "pooltype", op.input(0), op.input(1), bound_of(op.input(1))); }},

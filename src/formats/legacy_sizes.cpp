@@ -48,15 +48,29 @@ bool suits_any_image(const Program& program) {
          std::ranges::none_of(program.operations, holds_sizes);
 }
 
+void mark_unsure_squeezes(Program& program) {
+  std::unordered_map<ValueNumber, const Attribute*> lists;
+  for (Operation& operation : program.operations) {
+    if (operation.name == "full_int_array" && !operation.results.empty()) {
+      lists[operation.results[0].number] = find_attribute(operation, "value");
+    }
+    const Attribute* axes =
+        operation.name == "squeeze" && operation.operands.size() == 2 ? lists[operation.operands[1]] : nullptr;
+    if (axes != nullptr) set_attribute(operation, {"unsure_axes", Attribute::Kind::kIntArray, axes->numbers});
+  }
+}
+
 std::vector<std::optional<Ints>> defer_squeezes(Program& program) {
   std::unordered_map<ValueNumber, Operation*> squeezes;
   std::map<int64_t, std::optional<Ints>> axes_by_column;
   for (Operation& operation : program.operations) {
+    const Attribute* column = operation.name == "fetch" ? find_attribute(operation, "col") : nullptr;
+    const bool is_output = column != nullptr && !column->numbers.empty();
+    if (operation.operands.empty() || (operation.results.empty() && !is_output)) continue;
     if (operation.name == "squeeze" && find_attribute(operation, "unsure_axes"))
       squeezes[operation.results[0].number] = &operation;
-    if (operation.name != "assign" && operation.name != "fetch") continue;
-    std::optional<Ints>* axes =
-        operation.name == "fetch" ? &axes_by_column[find_attribute(operation, "col")->numbers[0].integer()] : nullptr;
+    if (operation.name != "assign" && !is_output) continue;
+    std::optional<Ints>* axes = is_output ? &axes_by_column[column->numbers[0].integer()] : nullptr;
     const auto found = squeezes.find(operation.operands[0]);
     if (found == squeezes.end()) continue;
     Operation* squeeze = found->second;

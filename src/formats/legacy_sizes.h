@@ -5,7 +5,7 @@
 
 #include "formats/program.h"
 
-// Paddle runs a legacy program on whatever sizes it is given, and takes each rank as it comes. Published models rely on
+// Paddle runs a program on whatever sizes it is given, and takes each rank as it comes. Published models rely on
 // both: text recognisers declare one width and read any, and MTCNN's outputs lose two axes only for the smallest image.
 namespace sampan::formats {
 
@@ -16,6 +16,8 @@ bool open_input_sizes(Program& program);
 // program is convolutional and has none of the operations that hold them.
 bool suits_any_image(const Program& program);
 
+// Every one with constant axes, in a program of Paddle 3. The translator marks those of a legacy program.
+void mark_unsure_squeezes(Program& program);
 // Takes from the outputs the squeezes whose effect depends on the run. Returns their axes, by output.
 std::vector<std::optional<Ints>> defer_squeezes(Program& program);
 

@@ -135,7 +135,8 @@ Model load_model(const ModelSource& source) {
   std::string().swap(storage);
   check_importable(program, path);
   read_parameters(source, program.parameters);
-  const auto squeezes = is_legacy ? defer_squeezes(program) : std::vector<std::optional<Ints>>();
+  if (!is_legacy) mark_unsure_squeezes(program);
+  const std::vector<std::optional<Ints>> squeezes = defer_squeezes(program);
   const bool may_open = is_legacy || suits_any_image(program);
   Model model = import_opened(std::move(program), path, may_open);
   model.output_squeezes = squeezes;

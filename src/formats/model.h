@@ -24,7 +24,7 @@ struct Model {
   std::vector<int> output_levels{};
   // By input of a loaded model, with -1 for an open size. The graph may take more: see legacy_sizes.h.
   std::vector<Spec> declared_inputs{};
-  // By output of a legacy model: the axes that `squeeze_outputs` drops if they turn out to be 1.
+  // By output of a loaded model: the axes that `squeeze_outputs` drops if they turn out to be 1.
   std::vector<std::optional<Ints>> output_squeezes{};
 };
 

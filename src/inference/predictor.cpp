@@ -7,6 +7,7 @@
 #include "formats/model.h"
 #include "formats/offsets.h"
 #include "graph/layout.h"
+#include "ops/view.h"
 #include "sampan/inference.h"
 #include "sampan/ops/elementwise.h"
 
@@ -51,7 +52,11 @@ const std::vector<int>& Predictor::input_levels() const { return model_->input_l
 std::vector<Spec> Predictor::input_specs() const { return model_->declared_inputs; }
 std::vector<Spec> Predictor::output_specs() const {
   const auto first = model_->graph.outputs.begin();
-  return formats::declared_specs(model_->graph, {first, first + std::ssize(output_names())});
+  std::vector<Spec> specs = formats::declared_specs(model_->graph, {first, first + std::ssize(output_names())});
+  for (size_t i = 0; i < model_->output_squeezes.size(); ++i) {
+    if (const std::optional<Ints>& axes = model_->output_squeezes[i]) specs[i].shape = squeezed(specs[i].shape, *axes);
+  }
+  return specs;
 }
 
 Tensors Predictor::run(const Tensors& inputs, std::vector<StepTime>* steps) const {

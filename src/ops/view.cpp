@@ -190,17 +190,19 @@ Tensor flatten(const Tensor& x, int64_t first, int64_t last) {
   return reshape(x, shape);
 }
 
-Tensor squeeze(const Tensor& x, const Ints& axes) {
+Shape squeezed(const Shape& shape, const Ints& axes) {
   Ints listed;
-  for (const int64_t axis : axes) listed.push_back(normalize_axis("squeeze", axis, x.rank()));
-  Shape shape;
-  for (int axis = 0; axis < x.rank(); ++axis) {
+  for (const int64_t axis : axes) listed.push_back(normalize_axis("squeeze", axis, shape.size()));
+  Shape kept;
+  for (int axis = 0; axis < shape.size(); ++axis) {
     // An unknown size that is listed is taken to be 1, and the reshape checks it when the model runs.
-    const bool drops = axes.empty() ? x.size(axis) == 1 : listed.contains(axis) && may_equal(x.size(axis), 1);
-    if (!drops) shape.push_back(x.size(axis));
+    const bool drops = axes.empty() ? shape[axis] == 1 : listed.contains(axis) && may_equal(shape[axis], 1);
+    if (!drops) kept.push_back(shape[axis]);
   }
-  return reshape(x, shape);
+  return kept;
 }
+
+Tensor squeeze(const Tensor& x, const Ints& axes) { return reshape(x, squeezed(x.shape(), axes)); }
 
 Tensor unsqueeze(const Tensor& x, const Ints& axes) {
   check(x.rank() + axes.size() <= kMaxRank, "unsqueeze", "a tensor may have ", kMaxRank, " axes");

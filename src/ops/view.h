@@ -30,6 +30,7 @@ struct Bitcast {
 extern const Op kReshape, kBroadcast, kTranspose, kSlice, kBitcast;
 
 Slice checked_slice(std::string_view op, Ranges ranges, int rank);
+Shape squeezed(const Shape& shape, const Ints& axes);
 Shape sliced_shape(Shape shape, const Ranges& ranges);
 // Moves a placement on a tensor of `shape` to the slice.
 void place_slice(const Shape& shape, const Ranges& ranges, Placement& placement);

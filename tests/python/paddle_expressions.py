@@ -31,6 +31,9 @@ m.median(), m.median(1), *m.median(0, True, "min"), x.median(2, True)
 P.dist(m, n, 3), m.renorm(2, 0, 2.0), m.trace(1), s.trace(0, 1, 2), m.diff()
 F.cosine_similarity(m, n), F.pairwise_distance(m, n), P.cdist(m, n), F.normalize(x, 1), P.nn.clip.clip_by_norm(m, 2.0)
 P.bincount(ids), P.bincount(ids, m[:, 0], 7), P.bucketize(m, P.to_tensor([-1.0, 0, 1]))
+*m.round().cummax(1), *m.cummin(-1, "int32"), m.histogram(5), m.histogram(4, -1, 1, n)
+*P.unique_consecutive(ids, True, True)
+x[:1].mean([2, 3], True).squeeze(), x.squeeze([0, 1]), x[:, :, :1].squeeze([-1, -2]), ids << ids, (-9 * ids) >> ids
 *[f(m, ids) for f in (G.segment_sum, G.segment_mean, G.segment_max, G.segment_min)]
 *[G.send_u_recv(m, ids, ids.flip(0), kind) for kind in ("sum", "mean", "max", "min")]
 P.baddbmm(s, s, s, 0.5, 2.0), P.linalg.multi_dot([m, n.T, m]), P.kron(m, n[0]), P.kron(m, s), P.outer(m[0], n[:, 0])
@@ -50,7 +53,8 @@ F.max_unpool3d(*F.max_pool3d(x.reshape([1, 4, 8, 6, 10]), 2, return_mask=True), 
 F.lp_pool2d(x, 2, 2), F.lp_pool2d(x.abs(), 3, 3, 2, 1), F.local_response_norm(x.reshape([4, 8, 6, 10]), 3)
 F.interpolate(x, [3, 4], mode="bilinear", antialias=True), F.interpolate(x, [4, 7], mode="bicubic", antialias=True)
 F.interpolate(x, P.shape(y)[2:] * 2, mode="bilinear"), F.interpolate(x, [P.shape(y)[3] // 3, 4])
-F.adaptive_avg_pool2d(x, [P.shape(y)[2] // 2] * 2), F.pad(x, P.shape(y).astype("int32") // 3, "replicate"), F.zeropad2d(x, [1, 0, 2, 1])
+F.adaptive_avg_pool2d(x, [P.shape(y)[2] // 2] * 2), F.pad(x, P.shape(y).astype("int32") // 3, "replicate")
+F.zeropad2d(x, [1, 0, 2, 1])
 F.layer_norm(m, 6), F.group_norm(x, 2), F.batch_norm(m, n[0], n[1].abs(), n[2], n[3]), F.prelu(x, y[0, :, 0, 0])
 P.crop(x, [2, -1, 3, 4], [1, 2, 0, 5]), m.rot90(), x.moveaxis(1, 3)
 m.unflatten(1, [2, 3]), P.hstack([m, n]), *m.unstack(1), *P.tensor_split(m, 4, 1)

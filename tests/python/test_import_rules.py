@@ -27,8 +27,8 @@ def write_program(prefix, name, operands, attributes, result_count):
     """One operation. Arrays are inputs of unknown first size, a list is a constant, and a tuple a list of arrays."""
     ops = []
 
-    def add(name, inputs=(), count=1, **attributes):
-        kind = {"#": "0.t_dtensor", "D": [{"#": "0.t_f32"}, [], "NCHW", [], 0]}
+    def add(name, inputs=(), count=1, /, **attributes):
+        kind = {"#": "0.t_dtensor", "D": [{"#": "0.t_f32"}, attributes.get("shape", []), "NCHW", [], 0]}
         kind = {"#": "0.t_vec", "D": [kind] * len(inputs)} if name == "0.combine" else kind
         numbers = [10 * len(ops) + i + 1 for i in range(count)]
         tagged = [{"N": key, "AT": {"#": TAGS[type(value)], "D": value}} for key, value in attributes.items()]
@@ -45,13 +45,13 @@ def write_program(prefix, name, operands, attributes, result_count):
             return 0
         arrays.append(operand)
         shape = list(operand.shape) if operand.shape in ((), (2,)) else [-1, *operand.shape[1:]]
-        return add("1.data", shape=shape, dtype=operand.dtype.name, **{"name_": f"x{len(arrays)}"})[0]
+        return add("1.data", shape=shape, dtype=operand.dtype.name, name=f"x{len(arrays)}")[0]
 
     arrays = []
     for column, number in enumerate(add(f"1.{name}", list(map(value_of, operands)), result_count, **attributes)):
-        add("1.fetch", [number], col=column, name_=f"y{column}")
+        add("1.fetch", [number], col=column, name=f"y{column}")
     program = {"base_code": {"magic": "pir", "version": 4}, "program": {"regions": [{"blocks": [{"ops": ops}]}]}}
-    prefix.with_suffix(".json").write_text(json.dumps(program).replace('"name_"', '"name"'))
+    prefix.with_suffix(".json").write_text(json.dumps(program))
     return arrays
 
 
@@ -83,6 +83,12 @@ CASES = [
     ("max_with_index", [M], {"dim": 0}, M.max(0), M.argmax(0)),
     ("norm", [M], {"axis": 1, "epsilon": 0.0}, M / np.linalg.norm(M, axis=1, keepdims=True)),
     ("cumsum", [IDS, [0]], {"exclusive": True, "reverse": True}, np.array([5, 4, 3, 0])),
+    ("cummax", [M], {"axis": 1, "dtype": "int64"},
+     np.maximum.accumulate(M, 1), np.stack([M[:, : i + 1].argmax(1) for i in range(6)], 1)),
+    ("histogram", [M, None], {"bins": 5, "min": 0.0, "max": 0.0}, np.histogram(M, 5)[0]),
+    ("unique_consecutive", [IDS], {"axis": [], "dtype": "int64"}, *np.unique(IDS, False, True, True)),
+    ("squeeze", [M[:1, :, None], []], {}, M[0]),
+    ("squeeze", [M[:, :, None], [0, 2]], {}, M),
     ("bincount", [IDS, None, [2]], {}, np.bincount(IDS)),
     ("segment_pool", [M, IDS], {"pooltype": "MAX"}, np.stack([M[0], M[1:3].max(0), 0 * M[0], M[3]])),
     ("segment_pool", [M, IDS], {"pooltype": "MEAN"}, np.stack([M[0], M[1:3].mean(0), 0 * M[0], M[3]])),
@@ -91,19 +97,22 @@ CASES = [
     ("bilinear", [M, N[:, :4], X[0], None], {}, np.einsum("bi,oij,bj->bo", M, X[0], N[:, :4])),
     ("multi_dot", [(M, N.T, M)], {}, M @ N.T @ M),
     ("inverse", [S], {}, np.linalg.inv(S)),
-    ("det", [S * np.float32([[[1, 1, 1, 1]], [[1, 0, 1, 1]], [[1, 1, 1, 1]]])], {}, np.linalg.det(S) * np.float32([1, 0, 1])),
+    ("det", [S], {}, np.linalg.det(S)),
+    ("det", [S * np.float32([1, 0, 1, 1])], {}, np.zeros(3, "float32")),
     ("solve", [S, S[..., :2] + 1], {}, np.linalg.solve(S, S[..., :2] + 1)),
     ("matrix_power", [S], {"n": 5}, np.linalg.matrix_power(S, 5)),
     ("flash_attn", [X[:, :3], X, X], {"causal": True, "is_test": True}, attended(X[:, :3], X, X).astype("float32")),
     ("affine_grid", [M.reshape(4, 2, 3), [4, 1, 2, 2]], {"align_corners": True},
      np.einsum("hwi,noi->nhwo", CORNERS, M.reshape(4, 2, 3)).astype("float32")),
     ("channel_shuffle", [X], {"groups": 2}, X[:, [0, 4, 1, 5, 2, 6, 3, 7]]),
-    ("pixel_unshuffle", [X[:, :1]], {"downscale_factor": 2}, np.stack([X[:, 0, i::2, j::2] for i in (0, 1) for j in (0, 1)], 1)),
+    ("pixel_unshuffle", [X[:, :1]], {"downscale_factor": 2},
+     np.stack([X[:, 0, i::2, j::2] for i in (0, 1) for j in (0, 1)], 1)),
     ("temporal_shift", [X], {"seg_num": 2, "shift_ratio": 0.25},
      np.concatenate([CLIPS[:, :2, :2], CLIPS[:, 2:, 2:4], CLIPS[:, 1:3, 4:]], 2).reshape(X.shape)),
     ("unfold", [X], WINDOWS, COLUMNS),
     ("fold", [COLUMNS], WINDOWS | {"output_sizes": [6, 4]}, X * np.float32([1, 2, 2, 1])),
-    ("unpool", [X[:, :1, :1, :1], IDS.reshape(4, 1, 1, 1), [-1, -1]], {"ksize": [2, 2], "strides": [2, 2], "padding": [0, 0]},
+    ("unpool", [X[:, :1, :1, :1], IDS.reshape(4, 1, 1, 1), [-1, -1]],
+     {"ksize": [2, 2], "strides": [2, 2], "padding": [0, 0]},
      np.eye(4, dtype="float32")[IDS].reshape(4, 1, 2, 2) * X[:, :1, :1, :1]),
     ("bitwise_right_shift", [IDS * 7 - 9, IDS], {"is_arithmetic": True}, IDS * 7 - 9 >> IDS),
     ("put_along_axis", [M[:, 0], IDS, N[:, 0]], {"axis": 0, "reduce": "mean", "include_self": False},
