@@ -7,6 +7,7 @@
 #include "ops/elementwise.h"
 #include "ops/fused_layers.h"
 #include "ops/movement.h"
+#include "ops/pooling.h"
 #include "ops/resample.h"
 
 namespace sampan::compiler {
@@ -87,6 +88,24 @@ Value factor_gate(const Value& y) {
     return y.editor().emit(kMultiply, {part.image, emit(Affine{.x = part.gate, .shifts = {1}})}, {}, y.spec());
   }
   return {};
+}
+
+// A layer that is linear and pointwise may come after a global average, which then reads its fewer channels.
+Value pool_before_widening(const Value& y) {
+  if (!y.is(kAvgPool) || !y.attrs<Pooling>().adaptive || !y.input().is(kConvolutionChain)) return {};
+  const Value wide = y.input(), narrow = wide.input();
+  const auto& chain = wide.attrs<ConvolutionChain>();
+  const auto& [convolution, transposed, epilogue] = chain.layers[0];
+  const Shape& weight = wide.input(ConvolutionChain::weight_of(0)).shape();
+  const bool is_pointwise = weight[2] == 1 && weight[3] == 1 && convolution.stride == Ints{1, 1} &&
+                            convolution.before == Shape{0, 0} && convolution.after == Shape{0, 0};
+  if (y.attrs<Pooling>().kernel != Shape{1, 1} || chain.layers.size() > 1 || transposed || !is_pointwise ||
+      !epilogue.is_empty() || !known_less(2 * narrow.shape()[1], wide.shape()[1])) {
+    return {};
+  }
+  Values inputs = wide.inputs();
+  inputs[ConvolutionChain::kX] = y.editor().emit(kAvgPool, {narrow}, y.attrs<Pooling>());
+  return y.editor().emit(kConvolutionChain, inputs, chain, y.spec());
 }
 
 Value absorb_gate(const Value& y) {

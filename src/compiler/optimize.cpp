@@ -14,7 +14,7 @@ constexpr Rewrite kFuseLayers[] = {
     absorb_affine, absorb_activation, absorb_residual,         move_before_view,
 };
 // After the layers are whole, since the device judges a chain by all of it.
-constexpr Rewrite kFuseImages[] = {absorb_gate, extend_chain, merge_images};
+constexpr Rewrite kFuseImages[] = {pool_before_widening, absorb_gate, extend_chain, merge_images};
 constexpr Rewrite kFuseElementwise[] = {group_elementwise};
 
 }  // namespace

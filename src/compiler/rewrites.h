@@ -31,6 +31,7 @@ Value move_before_view(const Value& y);
 
 // fuse_images.cpp
 Value factor_gate(const Value& y);
+Value pool_before_widening(const Value& y);
 Value absorb_gate(const Value& y);
 Value extend_chain(const Value& y);
 Value merge_images(const Value& y);

@@ -44,6 +44,8 @@ Predictor::Predictor(const ModelSource& source, int threads) : threads_(threads)
   Graph specs{.values = model.graph.values, .inputs = model.graph.inputs, .outputs = model.graph.outputs};
   executable_ = std::make_shared<compiler::Executable>(std::exchange(model.graph, std::move(specs)));
   model_ = std::make_shared<formats::Model>(std::move(model));
+  // The weights as they were read have sizes that nothing will ask for again.
+  release_cached_memory();
 }
 
 const std::vector<std::string>& Predictor::input_names() const { return model_->input_names; }

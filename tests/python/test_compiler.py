@@ -90,6 +90,8 @@ ON_IMAGES = {
     "hardswish": (lambda x: (y := batch_norm(conv(x))) * F.relu6(y + 3) / 6, ["conv 1x1"]),
     "nearly hardswish": (lambda x: x * F.relu6(x + 2.9) / 6, ["elementwise"]),
     "channels last": (channels_last, ["conv 3x3"]),
+    "average of a wider layer": (lambda x: F.adaptive_avg_pool2d(conv(x, 32), 1), ["avg_pool", "conv 1x1"]),
+    "average of an activation": (lambda x: F.adaptive_avg_pool2d(F.relu(conv(x, 32)), 1), ["conv 1x1", "avg_pool"]),
     "read twice": (read_twice, ["conv 1x1", "relu"]),
     "computed weights": (lambda x: F.conv2d(x, paddle.tanh(weights(8, 8, 1, 1)) * 2), ["conv 1x1"]),
     "concatenation": (
