@@ -300,6 +300,21 @@ TEST(FusedLayers, Chains) {
   }
 }
 
+TEST(FusedLayers, LongChains) {
+  Draws draws;
+  for (int trial = 0; trial < 30; ++trial) {
+    const bool has_stem = trial % 2 == 0;
+    const Shape x{draws.between(1, 3), has_stem ? 3 : 10, draws.between(150, 200), draws.between(110, 140)};
+    const int64_t first = draws.between(2, 20), second = draws.between(2, 20);
+    const std::vector<LayerPlan> layers{has_stem ? LayerPlan{first, {3, 3}, {2, 2}} : LayerPlan{first},
+                                        draw_depthwise(draws, first),
+                                        {second},
+                                        draw_depthwise(draws, second),
+                                        {draws.between(2, 20)}};
+    EXPECT_LT(chain_error(draws, x, layers, !has_stem && draws.chance()), 10 * kTolerance) << trial;
+  }
+}
+
 TEST(FusedLayers, Linear) {
   Draws draws;
   for (int trial = 0; trial < 60; ++trial) {

@@ -34,7 +34,10 @@ int layer_count(const Call& call) { return static_cast<int>(call.attrs<Convoluti
 // Whether the result of one layer is better passed to the next a few rows at a time.
 bool pays_to_chain(const LayerSpec& first, const LayerSpec& second) {
   if (first.transposed && second.unpadded_width) return true;
-  return first.is_depthwise() && second.is_pointwise();
+  if (first.is_depthwise()) return second.is_pointwise();
+  // A layer with few inputs takes longer to write its result to memory than to compute it.
+  const int64_t most_inputs = first.is_pointwise() ? 32 : 4;
+  return !first.transposed && first.window.in_channels <= most_inputs && second.is_depthwise();
 }
 
 bool accepts_chain(const Call& call) {

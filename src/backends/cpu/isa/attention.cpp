@@ -55,7 +55,7 @@ void compute_weights(const Attention& p, const Band& band, float* weights) {
     const int64_t seen = band.keys_seen(p, row);
     for_each_along(RowLine{seen}, [=, scale = p.scale](int64_t at, auto lanes) {
       const Vec scaled = load(scores + at) * scale;
-      store(scores + at, lanes.or_else(masked ? scaled + lanes.load(mask + at) : scaled, -kInfinity));
+      store(scores + at, lanes.or_else(masked ? scaled + lanes.read(mask + at) : scaled, -kInfinity));
     });
     // Rows have room for whole vectors, which are quicker than partial ones.
     const int64_t padded = round_up(seen, kLanes);

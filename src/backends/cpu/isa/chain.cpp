@@ -12,6 +12,9 @@ namespace {
 
 using Links = std::span<const ChainLink>;
 
+// In a band, to repay reading the weights.
+constexpr int64_t kFewestPixels = 96;
+
 struct Rows {
   int64_t begin = 0;
   int64_t end = 0;
@@ -123,40 +126,45 @@ class Stream {
   int64_t image_ = -1;
 };
 
-void run_in_turn(Links links) {
-  Scratch source;
-  for (const ChainLink& link : links) {
-    LayerCall call = link.call;
-    Scratch result;
-    if (&link != &links.front()) call.x = source.as<float>();
-    if (&link != &links.back()) {
-      result = Scratch(call.window.batch * call.window.height.output * result_row_size(call.window) * sizeof(float));
-      call.y = result.as<float>();
-    }
-    link.layer->run(call);
-    source = std::move(result);
+/// The last link after the first whose neighbouring rows read the same rows, or else 0.
+size_t last_overlapping(Links links) {
+  for (size_t i = links.size() - 1; i > 0; --i) {
+    if (!links[i].transposed && reach(links[i], 1) > links[i].call.window.height.stride) return i;
   }
+  return 0;
+}
+
+/// Small images share out better by pixels or channels, and do not leave the cache anyway.
+bool is_worth_streaming(Links links) {
+  const Window& last = links.back().call.window;
+  const int64_t threads = thread_count(), rows = last.batch * last.height.output, share = ceil_div(rows, threads);
+  const bool is_even = share * threads * 16 <= rows * 17;
+  if (!is_even || std::min(share, last.height.output) * last.width.output < kFewestPixels) return false;
+  // Where two shares meet, both threads compute the rows that overlap.
+  constexpr int64_t kFewestRows = 32;
+  const size_t overlapping = last_overlapping(links);
+  return overlapping == 0 || last.batch * links[overlapping].call.window.height.input >= kFewestRows * (threads - 1);
+}
+
+void stream(Links links) {
+  const Window& last = links.back().call.window;
+  const int64_t budget = cache_sizes().l2 / 8 / static_cast<int64_t>(sizeof(float));
+  int64_t band = round_up(ceil_div(kFewestPixels, last.width.output), 2);
+  while (band < last.height.output && buffers_size(links, band + 2) <= budget) band += 2;
+  share_pieces(last.batch * last.height.output, thread_count(), band, 2, [&] { return Stream(links, band); });
 }
 
 }  // namespace
 
-void run_chain(Links links) {
-  constexpr int64_t kFewestPixels = 96;
-  const Window& last = links.back().call.window;
-  const int64_t threads = thread_count(), rows = last.batch * last.height.output;
-  const int64_t share = ceil_div(rows, threads);
-  // Small images share out better by pixels or channels, and do not leave the cache anyway.
-  const bool is_uneven = share * threads * 16 > rows * 17;
-  if (links.size() == 1 || is_uneven || std::min(share, last.height.output) * last.width.output < kFewestPixels) {
-    return run_in_turn(links);
-  }
-  const int64_t budget = cache_sizes().l2 / 4 / static_cast<int64_t>(sizeof(float));
-  int64_t band = 2;
-  while (band < last.height.output &&
-         (band * last.width.output < kFewestPixels || buffers_size(links, band + 2) <= budget)) {
-    band += 2;
-  }
-  share_pieces(rows, threads, band, 2, [&] { return Stream(links, band); });
+void run_chain(std::span<ChainLink> links) {
+  if (links.size() == 1) return links[0].layer->run(links[0].call);
+  if (is_worth_streaming(links)) return stream(links);
+  const size_t overlapping = last_overlapping(links), cut = overlapping > 0 ? overlapping : links.size() - 1;
+  const Window& window = links[cut].call.window;
+  const Scratch between(window.batch * window.height.input * source_row_size(window) * sizeof(float));
+  links[cut].call.x = links[cut - 1].call.y = between.as<float>();
+  run_chain(links.first(cut));
+  run_chain(links.subspan(cut));
 }
 
 }  // namespace sampan::cpu::isa

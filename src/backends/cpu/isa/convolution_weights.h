@@ -12,11 +12,6 @@
 
 namespace sampan::cpu::isa {
 
-// The size that cuts `count` into the fewest pieces of about `limit` or less, as equal as multiples of `unit` allow.
-constexpr int64_t even_piece(int64_t count, int64_t limit, int64_t unit = 1) {
-  return round_up(ceil_div(count, ceil_div(count, limit)), unit);
-}
-
 struct Range {
   int64_t first;
   int64_t count;

@@ -70,13 +70,6 @@ struct Line {
   int64_t target_ahead;
 };
 
-// Keeps GCC from holding every address of a block in a register of its own, and spilling them.
-template <typename T>
-SAMPAN_INLINE void advance(T& cursor, int64_t distance) {
-  cursor += distance;
-  asm("" : "+r"(cursor));
-}
-
 // Calls `visit(value, position, tap)` for a block and a run of neighbouring taps, loading each source vector once.
 template <int kRun, int kWidth, typename Lanes, typename Visit>
 SAMPAN_INLINE void for_each_product(const Line& line, const float* row, int64_t at, Lanes lanes, Visit visit) {

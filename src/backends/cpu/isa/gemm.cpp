@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
-#include <vector>
 
 #include "backends/cpu/caches.h"
 #include "backends/cpu/isa/gemm_tile.h"
+#include "backends/cpu/isa/shares.h"
 #include "core/allocator.h"
 #include "core/thread_pool.h"
 
@@ -19,19 +19,10 @@ constexpr int64_t kMaxDotColumns = 4;
 // Multiply-adds that repay waking one more thread.
 constexpr int64_t kWorkPerThread = int64_t{1} << 17;
 
-/// The size of the equal blocks, each a multiple of `unit`, that cover `count` and stay near or under `limit`.
-int64_t even_block(int64_t count, int64_t limit, int64_t unit) {
-  return round_up(ceil_div(count, ceil_div(count, limit)), unit);
-}
-
-/// A few megabytes at most. Each thread keeps its own, which is then already in its core's cache.
+/// A few megabytes at most.
 float* packing_space(int64_t floats) {
-  struct alignas(64) CacheLine {
-    float values[kCacheLineFloats];
-  };
-  thread_local std::vector<CacheLine> lines;
-  if (std::ssize(lines) * kCacheLineFloats < floats) lines = std::vector<CacheLine>(ceil_div(floats, kCacheLineFloats));
-  return reinterpret_cast<float*>(lines.data());
+  thread_local KeptSpace space;
+  return space.floats(floats);
 }
 
 Gemm rectangle(Gemm p, int64_t row, int64_t rows, int64_t column, int64_t columns) {
@@ -151,9 +142,9 @@ void multiply_unpacked(const Gemm& p) {
 struct Blocking {
   explicit Blocking(const Gemm& p)
       : packs_a(p.a.column_stride != 1 && p.columns > kTileCols),
-        rows(packs_a ? even_block(p.rows, kMaxPackedRows, kTileRows) : p.rows),
-        depth(even_block(p.depth, p.a.column_stride == 1 ? 512 : 256, 1)),
-        columns(even_block(p.columns, std::clamp<int64_t>(cache_sizes().l2 / 2 / kFloatBytes / depth, kTileCols, 1024),
+        rows(packs_a ? even_piece(p.rows, kMaxPackedRows, kTileRows) : p.rows),
+        depth(even_piece(p.depth, p.a.column_stride == 1 ? 512 : 256, 1)),
+        columns(even_piece(p.columns, std::clamp<int64_t>(cache_sizes().l2 / 2 / kFloatBytes / depth, kTileCols, 1024),
                            kTileCols)) {}
 
   bool packs_a;

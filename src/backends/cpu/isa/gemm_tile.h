@@ -94,6 +94,11 @@ void multiply_block(const Block& block);
 constexpr int64_t ceil_div(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 constexpr int64_t round_up(int64_t count, int64_t unit) { return ceil_div(count, unit) * unit; }
 
+/// The size that cuts `count` into the fewest pieces of about `limit` or less, as equal as multiples of `unit` allow.
+constexpr int64_t even_piece(int64_t count, int64_t limit, int64_t unit = 1) {
+  return round_up(ceil_div(count, ceil_div(count, limit)), unit);
+}
+
 /// A row stride for working memory. An odd number of cache lines spreads the rows over all the cache's sets.
 constexpr int64_t spread_stride(int64_t columns) {
   return (ceil_div(columns, kCacheLineFloats) | 1) * kCacheLineFloats;

@@ -9,14 +9,25 @@ struct AllLanes {
   [[nodiscard]] static Vec read(const float* from) { return load(from); }
   static void write(float* to, Vec x) { store(to, x); }
   [[nodiscard]] static Vec mask(Vec x) { return x; }
+  [[nodiscard]] static Vec or_else(Vec x, float /*fill*/) { return x; }
 };
 
 struct FirstLanes {
   int64_t count;
   [[nodiscard]] Vec read(const float* from) const { return load_partial(from, count); }
   void write(float* to, Vec x) const { store_partial(to, x, count); }
-  [[nodiscard]] Vec mask(Vec x) const { return lane_indices() < static_cast<int32_t>(count) ? x : Vec{}; }
+  [[nodiscard]] Vec mask(Vec x) const { return or_else(x, 0); }
+  [[nodiscard]] Vec or_else(Vec x, float fill) const {
+    return lane_indices() < static_cast<int32_t>(count) ? x : broadcast(fill);
+  }
 };
+
+// Keeps GCC from holding every address of a block in a register of its own, and spilling them.
+template <typename T>
+SAMPAN_INLINE void advance(T& cursor, int64_t distance) {
+  cursor += distance;
+  asm("" : "+r"(cursor));
+}
 
 // Asks for the cache lines of `kVectors` vectors, which need not be readable.
 template <int kVectors>

@@ -68,9 +68,8 @@ struct LayerKernels {
   std::unique_ptr<PreparedLayer> (*prepare)(const LayerSpec& spec);
   // A pointwise layer whose weight is [in_channels, out_channels].
   std::unique_ptr<PreparedLayer> (*prepare_linear)(const LayerSpec& spec, MatrixView weight);
-  // Each layer reads the result of the one before, so only the first has an x and only the last a y. Unless it is
-  // alone, none is transposed.
-  void (*run_chain)(std::span<const ChainLink> links);
+  // Each layer reads the result of the one before, so only the first comes with an x and only the last with a y.
+  void (*run_chain)(std::span<ChainLink> links);
 };
 
 namespace isa {

@@ -11,6 +11,6 @@ std::unique_ptr<PreparedLayer> prepare_depthwise(const LayerSpec& spec);
 /// Any layer that is neither pointwise nor depthwise.
 std::unique_ptr<PreparedLayer> prepare_dense(const LayerSpec& spec);
 
-void run_chain(std::span<const ChainLink> links);
+void run_chain(std::span<ChainLink> links);
 
 }  // namespace sampan::cpu::isa

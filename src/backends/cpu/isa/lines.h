@@ -5,25 +5,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "backends/cpu/isa/lanes.h"
 #include "backends/cpu/isa/vector_math.h"
 
 namespace sampan::cpu::isa {
-
-struct AllLanes {
-  SAMPAN_INLINE static Vec load(const float* from) { return isa::load(from); }
-  SAMPAN_INLINE static void store(float* to, Vec x) { isa::store(to, x); }
-  SAMPAN_INLINE static Vec or_else(Vec x, float /*fill*/) { return x; }
-};
-
-struct FirstLanes {
-  int64_t count;
-
-  SAMPAN_INLINE Vec load(const float* from) const { return load_partial(from, count); }
-  SAMPAN_INLINE void store(float* to, Vec x) const { store_partial(to, x, count); }
-  [[nodiscard]] SAMPAN_INLINE Vec or_else(Vec x, float fill) const {
-    return lane_indices() < static_cast<int32_t>(count) ? x : broadcast(fill);
-  }
-};
 
 /// One contiguous line.
 struct RowLine {
@@ -77,7 +62,7 @@ template <typename Line>
 SAMPAN_INLINE Vec max_along(const Line& line, const float* x) {
   Vec most = broadcast(-kInfinity);
   for_each_along(line,
-                 [&](int64_t at, auto lanes) { most = max(lanes.or_else(lanes.load(x + at), -kInfinity), most); });
+                 [&](int64_t at, auto lanes) { most = max(lanes.or_else(lanes.read(x + at), -kInfinity), most); });
   return Line::highest(most);
 }
 

@@ -48,9 +48,8 @@ template <int kRows, int kVectors>
     if (pass.bias != nullptr) [[likely]] {
       for_each_sum(tile.sums, [&](Vec& sum, int, int v) { sum = load(pass.bias + v * kLanes); });
     } else {
-      for_each_sum(tile.sums, [&](Vec& sum, int i, int v) {
-        sum = load_of_tile<kVectors>(y + i * stride, v, pass.last_lanes);
-      });
+      for_each_sum(tile.sums,
+                   [&](Vec& sum, int i, int v) { sum = load_of_tile<kVectors>(y + i * stride, v, pass.last_lanes); });
     }
     tile.add_product(a_rows, 1, pass.panel, kVectors * kLanes, pass.depth, [&, step = pass.ahead_step] {
       __builtin_prefetch(ahead, 0, 2);
@@ -66,7 +65,7 @@ template <int kVectors>
 void run_pass(Pass& pass) {
   constexpr int kRows = tile_rows(kVectors);
   const int64_t rows = pass.product.rows;
-  if (pass.ahead_step != 0) pass.ahead_step = std::min<int64_t>(64, ceil_div(pass.ahead_step, ceil_div(rows, kRows)));
+  pass.ahead_step = std::min<int64_t>(64, ceil_div(kTileCols * sizeof(float), ceil_div(rows, kRows)));
   // Two tiles of 4 rows beat a whole one and a sliver, which has too few sums to hide their latency.
   const int64_t rest = rows % kRows;
   const bool evens = rows > kRows && kRows == 6 && (rest == 2 || rest == 3);
@@ -90,7 +89,7 @@ PackedMatrix::PackedMatrix(MatrixView from, int64_t depth, int64_t columns, cons
     : depth_(depth),
       columns_(columns),
       panels_(ceil_div(columns, kTileCols)),
-      slab_(round_up(ceil_div(depth, ceil_div(depth, kDeepestSlab)), kLanes)),
+      slab_(even_piece(depth, kDeepestSlab, kLanes)),
       epilogue_(epilogue),
       data_((depth + 1) * round_up(columns, kLanes) * sizeof(float)) {
   float* const data = data_.as<float>();
@@ -135,8 +134,7 @@ void PackedMatrix::multiply(const Product& product, int64_t begin, int64_t end) 
                 .last_lanes = std::min<int64_t>(kLanes, columns_ - (column + width - kLanes)),
                 .bias = term == 0 ? data + column : nullptr,
                 .epilogue = is_last ? epilogue_ : Epilogue{},
-                .ahead = reinterpret_cast<const char*>(data + next),
-                .ahead_step = kTileCols * sizeof(float)};
+                .ahead = reinterpret_cast<const char*>(data + next)};
       pass.product.a += term;
       pass.product.y += column;
       if (product.residual != nullptr) pass.product.residual += column;

@@ -18,9 +18,9 @@ struct NormalRow {
   SAMPAN_INLINE NormalRow(const RowNorm& norm, int64_t row) : x(norm.x + row * norm.width) {
     const RowLine line{norm.width};
     const auto count = static_cast<float>(norm.width);
-    if (norm.centred) mean = sum_along(line, [this](int64_t at, auto lanes) { return lanes.load(x + at); }) / count;
+    if (norm.centred) mean = sum_along(line, [this](int64_t at, auto lanes) { return lanes.read(x + at); }) / count;
     const Vec squares = sum_along(line, [this](int64_t at, auto lanes) {
-      const Vec deviation = lanes.load(x + at) - mean;
+      const Vec deviation = lanes.read(x + at) - mean;
       return deviation * deviation;
     });
     gain = 1.0f / sqrt(squares / count + norm.epsilon);
@@ -28,13 +28,13 @@ struct NormalRow {
 
   template <typename Lanes>
   SAMPAN_INLINE Vec operator()(int64_t at, Lanes lanes) const {
-    return (lanes.load(x + at) - mean) * gain;
+    return (lanes.read(x + at) - mean) * gain;
   }
 };
 
 template <typename Lanes>
 SAMPAN_INLINE Vec weighted(Vec x, const float* weight, int64_t at, Lanes lanes) {
-  return weight != nullptr ? x * lanes.load(weight + at) : x;
+  return weight != nullptr ? x * lanes.read(weight + at) : x;
 }
 
 /// Writes this row of x_grad, and adds its terms to the other two.
@@ -46,18 +46,18 @@ void one_row_grad(const RowNorm& norm, int64_t row, const float* y_grad, float* 
   Vec total{};
   Vec alignment{};
   for_each_along(line, [&](int64_t at, auto lanes) {
-    const Vec grad = lanes.load(y_grad + at);
+    const Vec grad = lanes.read(y_grad + at);
     const Vec product = lanes.or_else(grad * normal(at, lanes), 0.0f);
-    lanes.store(weight_grad + at, lanes.load(weight_grad + at) + product);
-    lanes.store(bias_grad + at, lanes.load(bias_grad + at) + grad);
+    lanes.write(weight_grad + at, lanes.read(weight_grad + at) + product);
+    lanes.write(bias_grad + at, lanes.read(bias_grad + at) + grad);
     total += weighted(grad, weight, at, lanes);
     alignment += weighted(product, weight, at, lanes);
   });
   const Vec shift = norm.centred ? RowLine::total(total) / static_cast<float>(norm.width) : Vec{};
   const Vec slope = RowLine::total(alignment) / static_cast<float>(norm.width);
   for_each_along(line, [=](int64_t at, auto lanes) {
-    const Vec grad = weighted(lanes.load(y_grad + at), weight, at, lanes);
-    lanes.store(x_grad + at, (grad - shift - normal(at, lanes) * slope) * normal.gain);
+    const Vec grad = weighted(lanes.read(y_grad + at), weight, at, lanes);
+    lanes.write(x_grad + at, (grad - shift - normal(at, lanes) * slope) * normal.gain);
   });
 }
 
@@ -70,7 +70,7 @@ void row_norm(const RowNorm& norm, const float* bias, float* y) {
       float* to = y + row * norm.width;
       for_each_along(RowLine{norm.width}, [=, weight = norm.weight](int64_t at, auto lanes) {
         const Vec scaled = weighted(normal(at, lanes), weight, at, lanes);
-        lanes.store(to + at, bias != nullptr ? scaled + lanes.load(bias + at) : scaled);
+        lanes.write(to + at, bias != nullptr ? scaled + lanes.read(bias + at) : scaled);
       });
     }
   });

@@ -21,8 +21,7 @@ inline int64_t threads_for(int64_t work) { return std::clamp<int64_t>(work >> 17
 template <typename MakeWorker>
 void share_pieces(int64_t count, int64_t threads, int64_t limit, int64_t unit, MakeWorker make_worker) {
   threads = std::min(threads, count);
-  const int64_t longest = ceil_div(count, threads);
-  const int64_t piece = round_up(ceil_div(longest, ceil_div(longest, limit)), unit);
+  const int64_t piece = even_piece(ceil_div(count, threads), limit, unit);
   if (threads == 1) {
     auto worker = make_worker();
     for (int64_t at = 0; at < count; at += piece) worker(at, std::min(count, at + piece));

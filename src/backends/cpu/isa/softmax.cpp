@@ -12,39 +12,39 @@ template <typename Line>
 void softmax_along(Line line, float factor, const float* x, float* y) {
   const Vec most = max_along(line, x);
   const Vec share = factor / sum_along(line, [=](int64_t at, auto lanes) {
-                      const Vec power = exp_bounded(lanes.load(x + at) - most);
-                      lanes.store(y + at, power);
+                      const Vec power = exp_bounded(lanes.read(x + at) - most);
+                      lanes.write(y + at, power);
                       return power;
                     });
-  for_each_along(line, [=](int64_t at, auto lanes) { lanes.store(y + at, lanes.load(y + at) * share); });
+  for_each_along(line, [=](int64_t at, auto lanes) { lanes.write(y + at, lanes.read(y + at) * share); });
 }
 
 template <typename Line>
 void softmax_grad_along(Line line, float factor, const float* y, const float* y_grad, float* x_grad) {
   const Vec mean =
-      sum_along(line, [=](int64_t at, auto lanes) { return lanes.load(y + at) * lanes.load(y_grad + at); });
+      sum_along(line, [=](int64_t at, auto lanes) { return lanes.read(y + at) * lanes.read(y_grad + at); });
   for_each_along(line, [=](int64_t at, auto lanes) {
-    lanes.store(x_grad + at, (lanes.load(y_grad + at) - mean) * lanes.load(y + at) * factor);
+    lanes.write(x_grad + at, (lanes.read(y_grad + at) - mean) * lanes.read(y + at) * factor);
   });
 }
 
 template <typename Line>
 SAMPAN_INLINE Vec log_sum_exp(Line line, const float* x, Vec shift) {
-  return log(sum_along(line, [=](int64_t at, auto lanes) { return exp_bounded(lanes.load(x + at) - shift); }));
+  return log(sum_along(line, [=](int64_t at, auto lanes) { return exp_bounded(lanes.read(x + at) - shift); }));
 }
 
 template <typename Line>
 void log_softmax_along(Line line, const float* x, float* y) {
   const Vec most = max_along(line, x);
   const Vec log_total = log_sum_exp(line, x, most);
-  for_each_along(line, [=](int64_t at, auto lanes) { lanes.store(y + at, lanes.load(x + at) - most - log_total); });
+  for_each_along(line, [=](int64_t at, auto lanes) { lanes.write(y + at, lanes.read(x + at) - most - log_total); });
 }
 
 template <typename Line>
 void log_softmax_grad_along(Line line, const float* y, const float* y_grad, float* x_grad) {
-  const Vec total = sum_along(line, [=](int64_t at, auto lanes) { return lanes.load(y_grad + at); });
+  const Vec total = sum_along(line, [=](int64_t at, auto lanes) { return lanes.read(y_grad + at); });
   for_each_along(line, [=](int64_t at, auto lanes) {
-    lanes.store(x_grad + at, lanes.load(y_grad + at) - exp_bounded(lanes.load(y + at)) * total);
+    lanes.write(x_grad + at, lanes.read(y_grad + at) - exp_bounded(lanes.read(y + at)) * total);
   });
 }
 
