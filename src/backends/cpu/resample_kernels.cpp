@@ -112,6 +112,13 @@ void interpolate_kernel(const Call& call, Outputs outputs) {
                                 data_of<float>(x), data_of<float>(y));
 }
 
+// Baseline x86-64 has no instruction for it.
+float quick_floor(float x) {
+  if (!(std::abs(x) < 0x1p23F)) return x;
+  const auto whole = static_cast<int32_t>(x);
+  return static_cast<float>(whole - (static_cast<float>(whole) > x ? 1 : 0));
+}
+
 // The offset is meaningless unless the pixel is inside.
 struct Neighbour {
   int64_t offset;
@@ -129,18 +136,18 @@ class GridAxis {
         extent_(static_cast<float>(options.align_corners ? size - 1 : size)) {}
 
   template <int kCount>
-  std::array<Neighbour, kCount> neighbours(float point) const {
+  [[gnu::always_inline]] std::array<Neighbour, kCount> neighbours(float point) const {
     const float pixel = to_pixel(point);
     if constexpr (kCount == 1) {
       return {at(std::rint(pixel), std::isnan(pixel) ? pixel : 1)};
     } else {
-      const float below = std::floor(pixel), fraction = pixel - below;
+      const float below = quick_floor(pixel), fraction = pixel - below;
       return {at(below, 1 - fraction), at(below + 1, fraction)};
     }
   }
 
  private:
-  float to_pixel(float point) const {
+  [[gnu::always_inline]] float to_pixel(float point) const {
     float distance = (point + 1) * 0.5F * extent_;
     if (options_.padding == GridPadding::kReflection) {
       const float mirror = std::max(extent_, 1.0F), rest = std::fmod(distance, 2 * mirror);
@@ -178,6 +185,7 @@ void sample_grid(const GridSampleOptions& options, const Tensor& x, const Tensor
       for (int64_t i = 0, row = first / width, column = first % width; i < count; ++i) {
         const float* point = image_points + row * points[1] + column * points[2];
         const auto across = columns.neighbours<kSide>(point[0]), down = rows.neighbours<kSide>(point[points[3]]);
+#pragma GCC unroll 4
         for (int corner = 0; corner < kSide * kSide; ++corner) {
           const Neighbour &a = down[corner / kSide], &b = across[corner % kSide];
           corners[i][corner] = {a.offset + b.offset, a.weight * b.weight, a.inside && b.inside};

@@ -86,7 +86,9 @@ class Worker {
   explicit Worker(const Plan& plan) : plan_(plan), inner_(plan.pixel_block) {}
 
   void operator()(int64_t task, int64_t /*end*/) {
-    sort_pixels(piece_of(plan_.pass.pixels(), plan_.pixel_block, task % plan_.pixel_blocks));
+    const Range pixels = piece_of(plan_.pass.pixels(), plan_.pixel_block, task % plan_.pixel_blocks);
+    sort_pixels(pixels);
+    foresee_source(pixels.end());
     const std::span<const Panel> panels = plan_.pass.filters.panels();
     const auto count = std::ssize(panels);
     const Range slice = piece_of(plan_.panels, plan_.panel_slice, task / plan_.pixel_blocks);
@@ -103,6 +105,28 @@ class Worker {
     int64_t y;
     int64_t x;
   };
+
+  // Each line of results is the first to read a few rows of the source, which lie in one stretch. A task fetches its
+  // share of the stretch of a line to come.
+  void foresee_source(int64_t next_pixel) {
+    const Pass& pass = plan_.pass;
+    const auto& height = pass.window.height;
+    const auto& width = pass.window.width;
+    upcoming_source_ = {};
+    if (plan_.fetches_filters || height.stride > height.kernel || width.stride > width.kernel) return;
+    const int64_t line = next_pixel / width.output, step = height.stride * width.stride * plan_.pixel_stride;
+    const int64_t row = line % height.output * height.stride - height.pad + (height.kernel - 1) * height.dilation + 1;
+    const float* first = pass.x + line / height.output * plan_.image_stride + row * width.input * plan_.pixel_stride +
+                         next_pixel % width.output * step;
+    if (pass.plane_stride == 0) {
+      upcoming_source_ = {first, plan_.pixel_block * step};
+      return;
+    }
+    for (int64_t at = 0; at < plan_.pixel_block * step; at += kCacheLineFloats) {
+      for (int64_t i = 0; i < pass.window.in_channels; ++i)
+        __builtin_prefetch(first + i * pass.plane_stride + at, 0, 2);
+    }
+  }
 
   // Into those whose patches are read in place, and those that need a copy.
   void sort_pixels(Range pixels) {
@@ -130,7 +154,8 @@ class Worker {
         right = std::max(left, right - (inner_count_ + right - left) % kRowUnit);
       }
       Row* const to = inner_.data() + inner_count_;
-      for (int64_t x = left; x < right; ++x) to[x - left] = {source + x * source_step, result + x * result_step};
+      Row row{source + left * source_step, result + left * result_step};
+      for (int64_t i = 0; i < right - left; ++i, row.source += source_step, row.result += result_step) to[i] = row;
       inner_count_ += right - left;
       for (const auto& [from, until] : {std::pair(begin, left), std::pair(right, end)}) {
         for (int64_t x = from; x < until; ++x) {
@@ -195,7 +220,7 @@ class Worker {
                               .epilogue = step + 1 == steps && !pass.epilogue.is_empty() ? &pass.epilogue : nullptr,
                               .residual = pass.residual != nullptr ? pass.residual + channel : nullptr,
                               .result = pass.y + channel};
-        Upcoming next;
+        Upcoming next = step == 0 && i == 0 && group == 0 ? upcoming_source_ : Upcoming();
         if (plan_.fetches_filters)
           next = i + 1 < panels.size() ? filters_of(i + 1, step) : filters_of(0, (step + 1) % steps);
         const int64_t share = next.count * inner_count_ / (inner_count_ + std::ssize(outer_));
@@ -215,6 +240,7 @@ class Worker {
   std::vector<Row> outer_;
   // The first tap of each.
   std::vector<Pixel> outer_pixels_;
+  Upcoming upcoming_source_;
   Scratch copies_;
   int64_t copy_capacity_ = 0;
 };

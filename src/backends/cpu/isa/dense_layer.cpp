@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "backends/cpu/isa/convolution_direct.h"
+#include "backends/cpu/isa/epilogue.h"
 #include "backends/cpu/isa/layers.h"
 #include "backends/cpu/isa/packed_filters.h"
 #include "backends/cpu/isa/winograd.h"
@@ -148,14 +149,27 @@ class WideningLayer final : public PreparedLayer {
       }
     }
     for (int64_t x = 0; x < run_length_; ++x) bias.insert(bias.end(), spec.bias, spec.bias + results);
-    wide_ = std::make_unique<TransposedLayer>(LayerSpec{
-        .window = widened(spec.window), .epilogue = spec.epilogue, .weight = weight.data(), .bias = bias.data()});
+    // A tile of narrow pixels is one or two vectors, and would wait for its activation.
+    if (run_length_ * results <= kLanes / 4) late_epilogue_ = spec.epilogue;
+    wide_ =
+        std::make_unique<TransposedLayer>(LayerSpec{.window = widened(spec.window),
+                                                    .epilogue = late_epilogue_.is_empty() ? spec.epilogue : Epilogue(),
+                                                    .weight = weight.data(),
+                                                    .bias = bias.data()});
   }
 
   void run(const LayerCall& call) const override {
     LayerCall wide = call;
     wide.window = widened(call.window);
     wide_->run(wide);
+    if (late_epilogue_.is_empty()) return;
+    const Window& window = call.window;
+    constexpr int64_t kGrain = 1 << 14;
+    parallel_for(window.batch * window.height.output * window.width.output * window.out_channels, kGrain,
+                 [&](int64_t begin, int64_t end) {
+                   finish_in_place(late_epilogue_, call.y + begin,
+                                   call.residual != nullptr ? call.residual + begin : nullptr, end - begin);
+                 });
   }
 
  private:
@@ -166,6 +180,7 @@ class WideningLayer final : public PreparedLayer {
   }
 
   int64_t run_length_;
+  Epilogue late_epilogue_;
   std::unique_ptr<TransposedLayer> wide_;
 };
 

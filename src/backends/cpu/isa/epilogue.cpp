@@ -38,10 +38,17 @@ void activate_in_memory(const Epilogue& epilogue, Vec* values, int count) {
 }
 
 void finish_in_place(const Epilogue& epilogue, float* y, const float* residual, int64_t count) {
-  for_each_lanes(count, [&](int64_t at, auto lanes) {
-    Vec sums[1][1] = {{lanes.read(y + at)}};
-    finish(epilogue, sums, [&](int, int) { return lanes.read(residual + at); });
-    lanes.write(y + at, sums[0][0]);
+  constexpr int kRun = 8;
+  int64_t done = 0;
+  for (; done + int64_t{kRun} * kLanes <= count; done += int64_t{kRun} * kLanes) {
+    Vec sums[kRun][1];
+    for_each_sum(sums, [&](Vec& x, int64_t i, int) { x = load(y + done + i * kLanes); });
+    finish_and_store(epilogue, sums, residual != nullptr ? residual + done : nullptr, y + done, kLanes, kLanes);
+  }
+  for_each_lanes(count - done, [&](int64_t at, auto lanes) {
+    Vec sums[1][1] = {{lanes.read(y + done + at)}};
+    finish(epilogue, sums, [&](int, int) { return lanes.read(residual + done + at); });
+    lanes.write(y + done + at, sums[0][0]);
   });
 }
 

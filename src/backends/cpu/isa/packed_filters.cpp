@@ -40,14 +40,19 @@ void PackedFilters::pack_panel(const WeightView& weights, int64_t group, const P
   }
   if (taps == 1)
     return pack_rows({from, weights.source_stride, weights.result_stride}, sources_, panel.columns, to, width);
-  // A transposition may run on from one source's taps to the next one's.
-  const int64_t run = weights.source_stride == taps ? depth_ : taps;
-  for (int64_t column = 0; column < panel.columns; column += kLanes) {
-    const int64_t lanes = std::min<int64_t>(kLanes, panel.columns - column);
-    for (int64_t source = 0, tap = 0; source < sources_;) {
-      const float* filters = from + source * weights.source_stride + column * weights.result_stride;
-      for (int64_t done = 0; done < run; done += kLanes) {
-        const int64_t count = std::min<int64_t>(kLanes, run - done);
+  // Where one source's taps follow another's, a transposition runs on from one to the next.
+  const int64_t run = weights.source_stride == taps ? kLanes : 1;
+  const int64_t ahead = std::max<int64_t>(run, 4) * weights.source_stride;
+  for (int64_t first = 0; first < sources_; first += run) {
+    const int64_t length = std::min(run, sources_ - first) * taps;
+    for (int64_t column = 0; column < panel.columns; column += kLanes) {
+      const int64_t lanes = std::min<int64_t>(kLanes, panel.columns - column);
+      const float* filters = from + first * weights.source_stride + column * weights.result_stride;
+      float* row = to + first * width + column;
+      for (int64_t done = 0, tap = 0; done < length; done += kLanes) {
+        for (int lane = 0; lane < kLanes; ++lane)
+          __builtin_prefetch(filters + lane * weights.result_stride + done + ahead, 0, 2);
+        const int64_t count = std::min<int64_t>(kLanes, length - done);
         Vec vectors[kLanes];
         if (lanes == kLanes) {
           load_taps(filters + done, weights.result_stride, kLanes, count, vectors);
@@ -55,10 +60,12 @@ void PackedFilters::pack_panel(const WeightView& weights, int64_t group, const P
           load_taps(filters + done, weights.result_stride, lanes, count, vectors);
         }
         for (int64_t i = 0; i < count; ++i) {
-          store(to + places[tap] * tap_size + source * width + column, vectors[i]);
+          float* const target = row + places[tap] * tap_size;
+          __builtin_prefetch(target + std::max<int64_t>(run, 4) * width, 0, 2);
+          store(target, vectors[i]);
           if (++tap < taps) continue;
           tap = 0;
-          ++source;
+          row += width;
         }
       }
     }

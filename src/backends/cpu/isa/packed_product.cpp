@@ -36,13 +36,15 @@ template <int kRows, int kVectors>
 [[gnu::noinline]] int64_t multiply_tiles(const Pass& pass, int64_t row) {
   const Product& p = pass.product;
   const char* ahead = pass.ahead;
+  // A shallow tile ends too soon to fetch its own results. The last lanes count, as the panel before touched the first.
+  const int64_t y_lead = pass.depth < 64 ? kRows : 0;
   for (; row + kRows <= p.rows; row += kRows) {
     const int64_t stride = p.y_stride;
     float* const y = p.y + row * stride;
     const float* a_rows[kRows];
     for (int i = 0; i < kRows; ++i) {
       a_rows[i] = p.a + (row + i) * p.a_stride;
-      prefetch_vectors<kVectors>(y + (kRows + i) * stride);
+      prefetch_vectors<kVectors>(y + (y_lead + i) * stride + kLanes - 1);
     }
     RegisterTile<kRows, kVectors> tile;
     if (pass.bias != nullptr) [[likely]] {

@@ -11,8 +11,9 @@ namespace sampan::cpu::isa {
 namespace {
 
 constexpr int64_t kGrain = 1 << 14;
+constexpr int64_t kStretchFloats = 1024;
 
-// Some pixels of one row of the result.
+// Some pixels of one row of the result, which stay in the level 1 cache while the parts take turns on them.
 struct Stretch {
   int64_t image;
   int64_t y;
@@ -27,8 +28,12 @@ void merge_part(const MergeGeometry& geometry, const MergePart& part, const Stre
   const float* from = part.image + (row * geometry.width + stretch.columns.first) / repeats * channels;
   const float* const gate = kGated ? part.gate + stretch.image * channels : nullptr;
   float* to = stretch.to + part.first_channel;
+  // The hardware does not follow parts that take turns.
+  constexpr int64_t kAhead = 2 * kStretchFloats;
   for (int64_t left = stretch.columns.count, done = stretch.columns.first % repeats; left > 0; --left, to += stride) {
     for_each_lanes(channels, [&](int64_t at, auto lanes) {
+      __builtin_prefetch(from + at + kAhead);
+      if constexpr (!kAdds) __builtin_prefetch(to + at + kAhead);
       Vec value = lanes.read(from + at);
       if constexpr (kGated) value *= lanes.read(gate + at);
       if constexpr (kAdds) value += lanes.read(to + at);
@@ -92,8 +97,6 @@ void resample_rows(const ResampleGeometry& geometry, const float* x, float* y, i
 }  // namespace
 
 void merge_images(const MergeGeometry& geometry, float* y) {
-  // The parts take turns on stretches that stay in the level 1 cache.
-  constexpr int64_t kStretchFloats = 1024;
   const int64_t piece = ceil_div(kStretchFloats, geometry.channels), size = geometry.width * geometry.channels;
   parallel_for(geometry.batch * geometry.height, ceil_div(kGrain, size), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {

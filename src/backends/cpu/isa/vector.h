@@ -53,7 +53,8 @@ inline constexpr int kRegisters = 16;
 
 namespace detail {
 
-using UnalignedVec = float __attribute__((vector_size(SAMPAN_VECTOR_BYTES), aligned(alignof(float))));
+using UnalignedVec [[gnu::aligned(alignof(float))]] = float __attribute__((vector_size(SAMPAN_VECTOR_BYTES)));
+static_assert(alignof(UnalignedVec) == alignof(float));
 using Lanes = std::make_integer_sequence<int, kLanes>;
 
 template <int... kLane>

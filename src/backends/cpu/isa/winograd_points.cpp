@@ -160,13 +160,19 @@ template <int kSide, auto kMap>
 
 template <int kSide, auto kMap>
 [[gnu::flatten, gnu::noinline]] void taps_to_points(const float* const* taps, int64_t count, Points to) {
+  constexpr int64_t kAhead = 4 * kCacheLineFloats;
   for (int64_t at = 0; at < count; at += kLanes) {
     float* point = to.data + at;
-    map_square<kSide, kSourceSide, kMap>([&](int tap) { return taps[tap] != nullptr ? load(taps[tap] + at) : Vec{}; },
-                                         [&](int /*point*/, Vec value) {
-                                           store(point, value);
-                                           step(point, to.point_stride);
-                                         });
+    const auto read = [&](int tap) {
+      if (taps[tap] == nullptr) return Vec{};
+      __builtin_prefetch(taps[tap] + at + kAhead);
+      return load(taps[tap] + at);
+    };
+    map_square<kSide, kSourceSide, kMap>(read, [&](int /*point*/, Vec value) {
+      __builtin_prefetch(point + kAhead, 0, 2);
+      store(point, value);
+      step(point, to.point_stride);
+    });
   }
 }
 
