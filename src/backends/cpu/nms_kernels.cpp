@@ -156,7 +156,7 @@ Candidates<T> detect(const Scene<T>& scene, const DetectionOptions& options, con
     const auto is_safe = [bar = std::max<T>(last->score, 0)](const Candidate<T>& found) { return found.score >= bar; };
     if (std::ranges::count_if(kept, is_safe) >= limit(options.keep_top_k)) break;
   }
-  std::ranges::stable_sort(kept, std::greater(), &Candidate<T>::score);
+  std::sort(kept.begin(), kept.end());
   kept.resize(static_cast<size_t>(std::min(std::ssize(kept), limit(options.keep_top_k))));
   return kept;
 }
@@ -196,7 +196,8 @@ void detect_classes(const Call& call, Outputs outputs) {
     }
     const auto& [options, suppression] = call.attrs<MulticlassNms>();
     Candidates<T> kept = detect(scene_of(image), options, GreedyJudge<T>({width, options.normalized}, suppression));
-    std::ranges::stable_sort(kept, {}, [&](const auto& one) { return std::pair(one.label, is_ragged ? one.box : 0); });
+    std::ranges::sort(kept, {},
+                      [&](const auto& one) { return std::tuple(one.label, is_ragged ? 0 : -one.score, one.box); });
     return kept;
   });
   T* row = allocate<T>(outputs[0], {total, width + 2});
