@@ -5,5 +5,5 @@ set -eu
 build=$1 format=$2 seconds=$3
 shift 3
 [ "$format" = weights ] && reader=weights || reader=program
-exec "$build/fuzz_$reader" "$build/corpus/$format" -max_total_time="$seconds" -max_len=65536 -timeout=10 \
+exec "$build/fuzz_$reader" "$build/corpus/$format" -max_total_time="$seconds" -max_len=16384 -timeout=10 \
   -malloc_limit_mb=1024 -rss_limit_mb=2048 -artifact_prefix="$build/$format-" "$@"

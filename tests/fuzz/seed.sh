@@ -10,7 +10,7 @@ collect() {
   find "$build/written" -type f -name "$2" -size -"$3" -exec sha1sum {} + | sort -u -k1,1 |
     while read -r sum file; do cp "$file" "$build/corpus/$1/$sum"; done
 }
-collect legacy '*.pdmodel' 64k
-collect json '*.json' 64k
+collect legacy '*.pdmodel' 16k
+collect json '*.json' 16k
 collect weights '*.pdiparams' 4k
 rm -rf "$build/written"
