@@ -52,6 +52,12 @@ function(find_python_package name result)
   set(${result} ${folder} PARENT_SCOPE)
 endfunction()
 
+# Parsing these is about half of the time that most files take.
+function(precompile_standard_headers target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <cmath> <functional> <map> <memory> <optional>
+                            <span> <string> <unordered_map> <vector>)
+endfunction()
+
 # Adds sampan<suffix> and sampan_inference<suffix>, which share most objects: see NOTE [Inference only]. What is set on
 # sampan<suffix>_settings holds for both.
 function(add_library_pair suffix type)
@@ -72,6 +78,7 @@ function(add_library_pair suffix type)
   target_link_options(${settings} INTERFACE $<$<NOT:$<BOOL:${SAMPAN_FUZZ}>>:LINKER:--no-undefined>)
   add_library(sampan${suffix}_objects OBJECT ${common})
   target_link_libraries(sampan${suffix}_objects PRIVATE ${settings})
+  precompile_standard_headers(sampan${suffix}_objects)
   foreach(library sampan${suffix} sampan_inference${suffix})
     add_library(${library} ${type} ${separate} $<TARGET_OBJECTS:sampan${suffix}_objects>)
     set_target_properties(${library} PROPERTIES DEFINE_SYMBOL "")
@@ -98,6 +105,9 @@ target_include_directories(sampan_settings SYSTEM INTERFACE ${json_folder}/inclu
 find_python_package(pythran fft_folder)
 set_source_files_properties(src/backends/cpu/fft_kernels.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${fft_folder}")
 target_link_libraries(sampan_settings INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+
+precompile_standard_headers(sampan)
+precompile_standard_headers(sampan_inference)
 
 target_sources(sampan PRIVATE ${autograd_sources})
 target_include_directories(sampan INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
@@ -155,10 +165,13 @@ if(SAMPAN_PYTHON)
   install(TARGETS sampan_python LIBRARY DESTINATION sampan)
 endif()
 
+include(cmake/notices.cmake)
+
 if(SAMPAN_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(sampan_tests ${test_sources})
   target_include_directories(sampan_tests PRIVATE src)
+  precompile_standard_headers(sampan_tests)
   target_link_libraries(sampan_tests PRIVATE sampan Threads::Threads)
   add_dependencies(sampan_tests ${isa_targets})
 endif()
