@@ -23,6 +23,26 @@ if _typing.TYPE_CHECKING:
 if (_blas := _util.find_spec("scipy_openblas32")) and _blas.origin:
     _C.set_blas_path(_os.path.join(_os.path.dirname(_blas.origin), "lib", "libscipy_openblas.so"))
 
+# What most programs do without is imported on first use: these subpackages, and these names from their modules.
+_LAZY = (
+    *("amp", "audio", "callbacks", "compat", "distribution", "fft", "geometric", "hapi", "hub", "incubate", "metric"),
+    *("profiler", "signal", "sparse", "special", "sysconfig", "text", "vision"),
+)
+_LAZY_NAMES = {"Model": "hapi", "flops": "hapi", "summary": "hapi"}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _LAZY and _util.find_spec(f"sampan.{name}"):
+        return _importlib.import_module(f"sampan.{name}")
+    if name in _LAZY_NAMES:
+        return getattr(__getattr__(_LAZY_NAMES[name]), name)
+    raise AttributeError(f"module 'sampan' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    _importlib.import_module("sampan._namespace")
+    return sorted({*globals(), *_LAZY, *_LAZY_NAMES})
+
 
 class _Incomplete(_types.ModuleType):
     def __getattr__(self, name: str) -> _typing.Any:

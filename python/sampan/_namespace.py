@@ -20,7 +20,6 @@ from sampan import (
     tensor,
     utils,
     version,
-    vision,
 )
 from sampan._C import Tensor
 from sampan.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled

@@ -4,6 +4,8 @@ It exports them into the folder that it is given, each with a pickle of inputs a
 a float32 matrix of 4 columns, and most an int64 count too.
 """
 
+# ruff: noqa: SIM108
+
 import inspect
 import itertools
 import pickle

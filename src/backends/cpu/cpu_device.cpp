@@ -2,7 +2,7 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "backends/cpu/kernels.h"
+#include "backends/cpu/families.h"
 #include "backends/cpu/tile/kernel.h"
 #include "core/allocator.h"
 #include "graph/history.h"
@@ -12,16 +12,37 @@ namespace sampan {
 namespace cpu {
 namespace {
 
+// clang-format off
+constexpr Kernels (*kFamilies[])() = {
+    attention_kernels,
+    batch_norm_kernels,
+    convolution_kernels,
+    creation_kernels,
+    fft_kernels,
+    fused_layer_kernels,
+    indexing_kernels,
+    layer_norm_kernels,
+    matmul_kernels,
+    movement_kernels,
+    nms_kernels,
+    pooling_kernels,
+    random_kernels,
+    recurrent_kernels,
+    reduction_kernels,
+    region_kernels,
+    resample_kernels,
+    scan_kernels,
+    sequence_kernels,
+    softmax_kernels,
+    sorting_kernels,
+};
+// clang-format on
+
 class CpuDevice final : public Device {
  public:
   CpuDevice() {
-    for (const Kernels family :
-         {attention_kernels(),   batch_norm_kernels(), convolution_kernels(), creation_kernels(),  fft_kernels(),
-          fused_layer_kernels(), indexing_kernels(),   layer_norm_kernels(),  matmul_kernels(),    movement_kernels(),
-          nms_kernels(),         pooling_kernels(),    random_kernels(),      recurrent_kernels(), reduction_kernels(),
-          region_kernels(),      resample_kernels(),   scan_kernels(),        sequence_kernels(),  softmax_kernels(),
-          sorting_kernels()}) {
-      for (const Kernel& kernel : family) kernels_.emplace(kernel.op, kernel);
+    for (const auto family : kFamilies) {
+      for (const Kernel& kernel : family()) kernels_.emplace(kernel.op, kernel);
     }
   }
 

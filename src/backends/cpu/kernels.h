@@ -37,26 +37,4 @@ Tensor row_major(const Tensor& x);
 Tensor row_major(const Tensor& x, DType dtype);
 Tensor channels_last(const Tensor& x);
 
-Kernels attention_kernels();
-Kernels batch_norm_kernels();
-Kernels convolution_kernels();
-Kernels creation_kernels();
-Kernels fft_kernels();
-Kernels fused_layer_kernels();
-Kernels indexing_kernels();
-Kernels layer_norm_kernels();
-Kernels matmul_kernels();
-Kernels movement_kernels();
-Kernels nms_kernels();
-Kernels pooling_kernels();
-Kernels random_kernels();
-Kernels recurrent_kernels();
-Kernels reduction_kernels();
-Kernels region_kernels();
-Kernels resample_kernels();
-Kernels scan_kernels();
-Kernels sequence_kernels();
-Kernels softmax_kernels();
-Kernels sorting_kernels();
-
 }  // namespace sampan::cpu
