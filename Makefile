@@ -12,6 +12,8 @@ MODELS ?= $(or $(SAMPAN_MODEL_PACKAGES),$(PEERS)/models)
 FUZZ_CXX ?= clang++
 FUZZ_SECONDS ?= 600
 RACE ?= --modes eager --only tiny_ops,matmul,norm_gate,resnet18,lcnet,gpt,pinn,pinn4
+# A regular expression that picks among the cases of benchmarks/ops.
+OPS ?=
 
 BIN := .venv/bin
 BUILD := build/release
@@ -24,7 +26,7 @@ CPP_FILES = $(shell find benchmarks examples include src tests -name '*.cpp' -o 
 # `wide` is the AVX-512 tiling compiled for AVX2, so that a machine without AVX-512 tests it too.
 CPU_ISAS = baseline $(shell grep -qw avx2 /proc/cpuinfo && echo avx2 wide) $(shell grep -qw avx512vl /proc/cpuinfo && echo avx512)
 
-.PHONY: all configure demo test test-full test-isas test-sanitized test-wheel test-models fuzz lint format bench bench-inference wheel clean
+.PHONY: all configure demo test test-full test-isas test-sanitized test-wheel test-models fuzz lint format bench bench-ops bench-inference wheel clean
 .NOTPARALLEL:
 
 all: configure
@@ -85,6 +87,10 @@ bench: all $(call stamps,$(PADDLE_PYTHON) $(TORCH_PYTHON))
 	$(CXX) -O2 -march=native -fopenmp benchmarks/limits.cpp -o build/limits
 	OMP_NUM_THREADS=$(JOBS) build/limits
 	OMP_NUM_THREADS=$(JOBS) $(BIN)/python benchmarks/race.py $(RACE) \
+		sampan=$(BIN)/python paddle="$(PADDLE_PYTHON)" torch="$(TORCH_PYTHON)"
+
+bench-ops: all $(call stamps,$(PADDLE_PYTHON) $(TORCH_PYTHON))
+	OMP_NUM_THREADS=$(JOBS) $(BIN)/python benchmarks/ops --only "$(OPS)" \
 		sampan=$(BIN)/python paddle="$(PADDLE_PYTHON)" torch="$(TORCH_PYTHON)"
 
 bench-inference: RACERS = sampan=$(BIN)/python paddle="$(PADDLE_PYTHON)" openvino="$(ENGINES_PYTHON)"
