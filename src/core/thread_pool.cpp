@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/float_mode.h"
 #include "sampan/error.h"
 
 namespace sampan {
@@ -76,6 +77,7 @@ class Pool {
     start_workers(threads - 1);
     task_ = &task;
     count_ = count;
+    float_mode_ = FloatMode::current();
     helpers_.store(threads - 1, std::memory_order_relaxed);
     unfinished_.store(count, std::memory_order_relaxed);
     // The caller keeps task 0, so that repeated jobs find their data in the same core's cache.
@@ -117,6 +119,7 @@ class Pool {
 
   void run_task(int64_t index) {
     try {
+      const FloatMode mode(float_mode_);
       if (!failed_.load(std::memory_order_relaxed)) (*task_)(index);
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
@@ -165,6 +168,7 @@ class Pool {
   std::atomic<int> helpers_{0};
   const FunctionRef<void(int64_t)>* task_ = nullptr;
   int64_t count_ = 0;
+  uint64_t float_mode_ = 0;
   std::atomic<bool> failed_{false};
   alignas(64) std::atomic<int64_t> unfinished_{0};
   alignas(64) std::atomic<bool> taken_{false};

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/float_mode.h"
 #include "sampan/error.h"
 #include "testing.h"
 
@@ -113,6 +114,20 @@ TEST(ThreadPool, StartsAfreshInAChildForkedDuringAJob) {
   int status = -1;
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
+}
+
+TEST(ThreadPool, TasksRunInTheCallersFloatMode) {
+  const FourThreads threads;
+  for (const uint64_t wanted : {FloatMode::current() | FloatMode::kFlushesSubnormals, FloatMode::current()}) {
+    const FloatMode mode(wanted);
+    std::atomic<int> started{0}, matching{0};
+    parallel_tasks(4, [&](int64_t) {
+      ++started;
+      while (started < 4) std::this_thread::yield();
+      matching += FloatMode::current() == wanted ? 1 : 0;
+    });
+    EXPECT_EQ(matching.load(), 4);
+  }
 }
 
 TEST(ThreadPool, LimitsNestAndEnd) {

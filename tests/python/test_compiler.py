@@ -180,6 +180,13 @@ def test_an_empty_batch_runs(tmp_path):
     Compiled(lambda x: F.relu(conv(conv(x, kernel=3, groups=8))), [IMAGE], tmp_path).check([0, 8, 4, 4])
 
 
+def test_only_the_predictors_layers_take_subnormals_as_zero(tmp_path):
+    weight, x = paddle.full([8, 8], 1e-40), paddle.ones([4, 8])
+    model = Compiled(lambda x: x @ weight, [[None, 8]], tmp_path)
+    assert not model.predictor.run([x])[0].numpy().any()
+    assert (x @ weight).numpy().all()
+
+
 def random_network(seed):
     """A graph of images with many branches, so that fusions meet each other and the arena is crowded."""
 

@@ -3,10 +3,14 @@
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/layer_table.h"
 #include "backends/cpu/kernels.h"
+#include "core/float_mode.h"
 #include "ops/fused_layers.h"
 
 namespace sampan::cpu {
 namespace {
+
+// Weight decay leaves subnormal weights in trained models, and an Intel core takes a hundred cycles over each product.
+FloatMode flush_subnormals() { return FloatMode(FloatMode::current() | FloatMode::kFlushesSubnormals); }
 
 const float* floats_or_null(const Tensor& x) { return x.defined() ? data_of<float>(x) : nullptr; }
 
@@ -98,6 +102,7 @@ class PreparedChain final : public PreparedKernel {
     links[0].call.gate = floats_or_null(gate);
     links.back().call.residual = floats_or_null(residual);
     links.back().call.y = y;
+    const FloatMode mode = flush_subnormals();
     isa_kernels().layers->run_chain(links);
   }
 
@@ -130,6 +135,7 @@ class PreparedLinear final : public PreparedKernel {
     const Tensor residual = call.input(3).defined() ? row_major(call.input(3)) : Tensor();
     Window window = window_;
     window.width.input = window.width.output = x.numel() / window.in_channels;
+    const FloatMode mode = flush_subnormals();
     layer_->run({.window = window, .x = data_of<float>(x), .residual = floats_or_null(residual), .y = y});
   }
 
