@@ -87,6 +87,11 @@ def test_jit_load_takes_the_names_of_the_files(files):
     np.testing.assert_array_equal(layer(X), WANT)
 
 
+def test_jit_load_prefers_a_prefix_to_a_folder_of_that_name(files):
+    files[0].with_suffix("").mkdir()
+    np.testing.assert_array_equal(paddle.jit.load(files[0].with_suffix(""))(X), WANT)
+
+
 def test_the_notes_beside_the_weights_name_and_freeze_parameters(files):
     notes = {
         "w_2": {"structured_name": "weight", "trainable": True},

@@ -66,8 +66,9 @@ def load(path: str | os.PathLike[str], **configs: Any) -> TranslatedLayer:
     path = os.fsdecode(path)
     if configs.get("model_filename"):
         path = os.path.join(path, configs["model_filename"])
-    elif os.path.isfile(path + ".json"):
-        path += ".json"  # even if a folder has the same name
+    else:
+        # A prefix wins over a folder of the same name.
+        path = next(filter(os.path.isfile, [path + ".json", path + ".pdmodel"]), path)
     program, weights = _C.find_model(path, None)
     if configs.get("params_filename"):
         weights = os.path.join(os.path.dirname(program), configs["params_filename"])
