@@ -1,10 +1,10 @@
 // Finds activations, norms and attention that a model spells out in pieces.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "compiler/affine.h"
 #include "compiler/rewrites.h"
-#include "compiler/sizes.h"
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/elementwise.h"
@@ -118,27 +118,32 @@ Value unscaled(Value y, double& scale) {
   return y;
 }
 
-bool is_mask_for(const Value& mask, const Value& scores) {
-  if (mask.rank() > scores.rank()) return false;
-  for (int back = 1; back <= mask.rank(); ++back) {
-    const Size size = mask.shape()[mask.rank() - back], wanted = scores.shape()[scores.rank() - back];
-    if (size != 1 && size != wanted && (wanted == 1 || !size.is_symbolic())) return false;
-  }
-  return true;
+// x as a batch of the result's sizes, with `length` on one of its last two axes.
+Value spread(const Value& x, const Value& y, int axis, Size length) {
+  Shape shape = x.shape();
+  std::copy_n(y.shape().begin(), y.rank() - 2, shape.begin());
+  shape[axis] = length;
+  return x.editor().emit(kBroadcast, {x}, NewShape{shape});
 }
 
 Value attention_of(const Value& y, const Value& scores, const Value& mask) {
   double scale = 1;
   const Value product = unscaled(scores, scale);
-  if (!product.is_lone(kMatmul) || product.attrs<Transposes>().x || (mask && !is_mask_for(mask, scores))) return {};
+  if (!product.is_lone(kMatmul) || product.attrs<Transposes>().x) return {};
   Values operands{unscaled(product.input(0), scale), unscaled(product.input(1), scale), y.input(1)};
-  const int rank = y.rank();
-  const auto batch_of = [](const Value& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
-  for (const Value& operand : operands) {
-    if (operand.rank() != rank || !seem_equal(batch_of(operand), batch_of(operands[0]))) return {};
+  const int rank = y.rank(), rows = rank - 2, columns = rank - 1;
+  const Shape& weights = y.input().shape();
+  const auto has_rank = [&](const Value& operand) { return operand.rank() == rank; };
+  if (scale <= 0 || !std::ranges::all_of(operands, has_rank)) return {};
+  // Scores that are known to be shared would be computed again for each use.
+  for (int axis = 0; axis < rank; ++axis) {
+    if (product.shape()[axis] == 1 && (axis < rows ? y.shape() : weights)[axis] != 1) return {};
   }
-  if (scale <= 0) return {};
 
+  // An unknown size may turn out to be 1 and broadcast, against the mask too, which attention's own sizes do not.
+  operands[0] = spread(operands[0], y, rows, weights[rows]);
+  operands[1] = spread(operands[1], y, product.attrs<Transposes>().y ? rows : columns, weights[columns]);
+  operands[2] = spread(operands[2], y, rows, operands[2].shape()[rows]);
   Editor& editor = y.editor();
   for (Value& operand : operands) {
     const Shape& shape = operand.shape();

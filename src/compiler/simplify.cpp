@@ -33,7 +33,8 @@ Value drop_identity(const Value& y) { return changes_nothing(y) ? y.input() : Va
 
 Value join_views(const Value& y) {
   if (y.is(kReshape) && y.input().is(kReshape)) {
-    return y.editor().emit(kReshape, {y.input().input()}, y.attrs<NewShape>(), y.spec());
+    // With no -1, so that it fails wherever the first would have.
+    return y.editor().emit(kReshape, {y.input().input()}, NewShape{y.shape()}, y.spec());
   }
   if (!y.is(kTranspose) || !y.input().is(kTranspose)) return {};
   Permutation both;

@@ -31,4 +31,4 @@ class Compiled:
             scale = np.abs(want[np.isfinite(want)]).max(initial=0.1)
             np.testing.assert_allclose(got.numpy(), want, rtol=0, atol=5e-5 * scale, strict=True)
         names = [step[0] for step in self.predictor._engine.profile(inputs)]
-        return [name for name in names if name not in ("reshape", "transpose", "slice")]
+        return [name for name in names if name not in ("reshape", "transpose", "slice", "broadcast_to")]

@@ -1,10 +1,12 @@
 """Each rewrite gives the eager results, and leaves the steps that it should."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
 from compiled import Compiled, weights
+from random_networks import RandomNetwork
 
 import sampan as paddle
 import sampan.nn.functional as F
@@ -141,6 +143,32 @@ def test_attention_is_recognised(masked, tmp_path):
     assert "attention" in steps and not {"softmax", "matmul", "scale"} & set(steps)
 
 
+def test_the_operands_of_attention_may_broadcast(tmp_path):
+    model = Compiled(
+        lambda query, key, value, mask: F.softmax(paddle.matmul(query, key, transpose_y=True) + mask) @ value,
+        [TOKENS, TOKENS, TOKENS, [None] * 3],
+        tmp_path,
+    )
+    for batches in itertools.product([1, 2], repeat=4):
+        for queries, keys in (3, 4), (1, 4), (3, 1):
+            sizes = (queries, 12), (keys, 12), (4, 12), (3, 4)
+            assert model.check(*[(batch, *rest) for batch, rest in zip(batches, sizes)]) == ["attention"]
+    with pytest.raises(ValueError, match="broadcast"):
+        model.predictor.run([paddle.ones([batch, 12, 12]) for batch in (2, 2, 2, 4)])
+
+
+def test_a_mask_may_have_a_larger_batch_than_self_attention(tmp_path):
+    model = Compiled(lambda x, mask: F.softmax(x @ x.transpose([0, 2, 1]) + mask) @ x, [TOKENS, [None] * 3], tmp_path)
+    assert model.check([1, 3, 12], [2, 3, 3]) == ["attention"]
+
+
+def test_joined_reshapes_fail_where_the_first_would(tmp_path):
+    model = Compiled(lambda x: (y := x.reshape([-1, 4]).reshape([-1])) / y.shape[0], [[None, None]], tmp_path)
+    model.check([2, 4])
+    with pytest.raises(ValueError, match="reshape"):
+        model.predictor.run([paddle.ones([3, 5])])
+
+
 def test_a_pyramid_joins_in_one_step_and_may_broadcast(tmp_path):
     model = Compiled(pyramid, [IMAGE], tmp_path)
     assert model.check([2, 8, 6, 10]).count("merge_images") == 1
@@ -187,47 +215,13 @@ def test_only_the_predictors_layers_take_subnormals_as_zero(tmp_path):
     assert (x @ weight).numpy().all()
 
 
-def random_network(seed):
-    """A graph of images with many branches, so that fusions meet each other and the arena is crowded."""
-
-    def network(x):
-        rng = np.random.default_rng(seed)
-        images = [x]
-
-        def pick():
-            return images[-min(rng.geometric(0.6), len(images))]
-
-        def through_tokens(y):
-            tokens = y.flatten(2).transpose([0, 2, 1])
-            return linear(tokens, 8).transpose([0, 2, 1]).reshape(y.shape)
-
-        steps = [
-            lambda y: conv(y, kernel=int(rng.choice([1, 1, 3])), seed=len(images)),
-            lambda y: conv(y, kernel=int(rng.choice([3, 5])), groups=8, seed=len(images)),
-            lambda y: conv(paddle.concat([y, pick()], 1), groups=int(rng.choice([1, 2]))),
-            lambda y: F.conv2d_transpose(conv(y, kernel=3, stride=2), weights(8, 8, 2, 2), stride=2),
-            lambda y: F.interpolate(F.max_pool2d(y, 2), scale_factor=2),
-            lambda y: [F.relu, F.hardswish, F.silu, F.gelu, F.tanh, F.leaky_relu][rng.integers(6)](y),
-            batch_norm,
-            lambda y: y * 0.75 + 0.25,
-            lambda y: y + pick(),
-            lambda y: y * F.sigmoid(pick()),
-            lambda y: y * gate(y),
-            lambda y: paddle.concat([y[:, 4:], pick()[:, :4]], 1),
-            lambda y: y.reshape([0, 2, 4, y.shape[2], -1]).transpose([0, 2, 1, 3, 4]).reshape(y.shape),
-            lambda y: F.softmax(y, 1),
-            lambda y: y - y.mean([2, 3], keepdim=True),
-            through_tokens,
-        ]
-        for _ in range(30):
-            images.append(steps[rng.integers(len(steps))](pick()))
-        return images[-1], images[-2], pick()
-
-    return network
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_a_random_network_gives_the_eager_results(seed, tmp_path):
-    model = Compiled(random_network(seed), [IMAGE], tmp_path)
-    for shape in [2, 8, 4, 6], [1, 8, 30, 22], [3, 8, 2, 2]:
-        model.check(shape)
+def test_random_networks_give_the_eager_results(request, tmp_path):
+    for seed in range(300 if request.config.getoption("--full") else 40):
+        network, rng = RandomNetwork(seed), np.random.default_rng(seed)
+        model = Compiled(network, [[None, network.channels, None, None]], tmp_path)
+        for batch, largest in (2, 11), (1, 39), (3, 3):
+            shape = [batch, network.channels, *rng.integers(1, largest + 1, 2).tolist()]
+            try:
+                model.check(shape)
+            except Exception as error:
+                raise AssertionError(f"network {seed} on {shape}") from error
