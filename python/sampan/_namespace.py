@@ -62,9 +62,17 @@ from sampan.framework.dtypes import (
 from sampan.framework.dtypes import bool_ as bool
 from sampan.framework.io import load, save
 from sampan.framework.mode import disable_static, in_dynamic_mode
-from sampan.framework.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPlace
-from sampan.framework.random import get_cuda_rng_state, get_rng_state, seed, set_cuda_rng_state, set_rng_state
+from sampan.framework.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPinnedPlace, XPUPlace
+from sampan.framework.random import (
+    Generator,
+    get_cuda_rng_state,
+    get_rng_state,
+    seed,
+    set_cuda_rng_state,
+    set_rng_state,
+)
 from sampan.framework.size import Size
+from sampan.nn.functional import adaptive_avg_pool1d, conv1d, conv2d, conv3d, group_norm, layer_norm
 from sampan.nn.parameter import create_parameter
 from sampan.tensor import *
 from sampan.utils.dlpack import from_dlpack, to_dlpack
@@ -72,6 +80,7 @@ from sampan.utils.dlpack import from_dlpack, to_dlpack
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 short, long = int16, int64
 newaxis = None
+manual_seed, ger = seed, outer
 
 _C.configure(list(dtype), framework.dtypes.to_dtype, Size, to_tensor)
 

@@ -59,5 +59,6 @@ std::span<const ExportRule> indexing_exports();
 std::span<const ExportRule> math_exports();
 std::span<const ExportRule> movement_exports();
 std::span<const ExportRule> network_exports();
+std::span<const ExportRule> special_exports();
 
 }  // namespace sampan::formats

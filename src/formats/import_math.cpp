@@ -9,6 +9,8 @@
 #include "sampan/ops/movement.h"
 #include "sampan/ops/random.h"
 #include "sampan/ops/reduction.h"
+#include "sampan/ops/sampling.h"
+#include "sampan/ops/special.h"
 
 namespace sampan::formats {
 namespace {
@@ -80,29 +82,13 @@ Tensor thresholded_relu(const Use& op) {
   return where(op.input() > op.real("threshold"), op.input(), op.has("value") ? op.real("value") : 0);
 }
 
-// Beyond this the square of x overflows a float32, and adding 1 to it has long changed nothing.
-constexpr double kHuge = 1e18;
-
-Tensor asinh(const Tensor& x) {
-  const Tensor size = abs(x), squared = square(x);
-  return sign(x) * where(size > kHuge, log(size) + std::numbers::ln2, log1p(size + squared / (1 + sqrt(1 + squared))));
-}
-
-Tensor acosh(const Tensor& x) {
-  return where(x > kHuge, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)));
-}
-
 Tensor logit(const Use& op) {
   const double margin = op.real("eps");
   const Tensor x = margin > 0 ? clip(op.input(), margin, 1 - margin) : op.input();
   return log(x / (1 - x));
 }
 
-// The reciprocal tells -0 from 0.
-Tensor copysign(const Use& op) {
-  const Tensor size = abs(op.input(0));
-  return where((op.input(1) < 0) | (1 / op.input(1) < 0), -size, size);
-}
+Tensor import_copysign(const Use& op) { return cast(copysign(op.input(0), op.input(1)), op.input().dtype()); }
 
 Tensor heaviside(const Use& op) {
   return where(equal(op.input(0), 0), op.input(1), cast(op.input(0) > 0, op.input(0).dtype()));
@@ -144,7 +130,7 @@ constexpr ImportRule kRules[] = {
     {"maximum", maximum},
     {"minimum", minimum},
     {"atan2", atan2},
-    {"copysign", copysign},
+    {"copysign", import_copysign},
     {"heaviside", heaviside},
     {"fmax", [](const Operand& x, const Operand& y) { return where((x >= y) | isnan(*y.tensor()), x, y); }},
     {"fmin", [](const Operand& x, const Operand& y) { return where((x <= y) | isnan(*y.tensor()), x, y); }},
@@ -184,10 +170,23 @@ constexpr ImportRule kRules[] = {
     {"tanh", tanh},
     {"asinh", asinh},
     {"acosh", acosh},
-    {"atanh", [](const Tensor& x) { return (log1p(x) - log1p(-x)) / 2; }},
+    {"atanh", atanh},
     {"sigmoid", sigmoid},
     {"logit", logit},
     {"erf", erf},
+    {"erfinv", erfinv},
+    {"lgamma", lgamma},
+    {"gammaln", lgamma},
+    {"digamma", digamma},
+    {"polygamma", [](const Use& op) { return polygamma(op.input(), op.integer("n")); }},
+    {"gammaincc", gammaincc},
+    {"i0", [](const Tensor& x) { return bessel_i(x, 0, false); }},
+    {"i0e", [](const Tensor& x) { return bessel_i(x, 0, true); }},
+    {"i1", [](const Tensor& x) { return bessel_i(x, 1, false); }},
+    {"i1e", [](const Tensor& x) { return bessel_i(x, 1, true); }},
+    {"poisson", [](const Tensor& x) { return poisson(x); }},
+    {"standard_gamma", [](const Tensor& x) { return standard_gamma(x); }},
+    {"binomial", [](const Use& op) { return binomial(op.input(0), op.input(1)); }},
     {"conj", conj},
     {"real", real},
     {"imag", imag},

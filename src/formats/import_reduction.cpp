@@ -8,6 +8,7 @@
 #include "sampan/ops/reduction.h"
 #include "sampan/ops/scan.h"
 #include "sampan/ops/sorting.h"
+#include "sampan/ops/statistics.h"
 #include "sampan/ops/vector_norm.h"
 
 namespace sampan::formats {
@@ -130,49 +131,33 @@ Tensor scan(const Use& op) {
   return kScan(x, axis, reverses);
 }
 
-// Each step doubles the reach, so the size must be known. The last of equal elements wins, and so does a NaN.
-template <ImportRule::Binary kBeats>
+Tensor import_logcumsumexp(const Use& op) {
+  op.require(!op.flag("exclusive") && !op.flag("reverse"), "an exclusive or reversed scan");
+  return op.flag("flatten") ? logcumsumexp(flatten(op.input()), 0) : logcumsumexp(op.input(), op.integer("axis"));
+}
+
+template <Tensors (*kScan)(const Tensor&, int64_t)>
 Tensors running_best(const Use& op) {
-  Tensor values = op.input();
-  const int axis = normalize_axis("cummax", op.integer("axis"), values.rank());
-  check(values.rank() > 0, "cummax", "x has no axes");
-  const Tensor positions = iota(values.size(axis));
-  Shape line(values.rank() - axis, 1);
-  line[0] = values.size(axis);
-  Tensor indices = broadcast_to(reshape(positions, line), values.shape());
-  for (int64_t reach = 1; reach < values.dim(axis); reach = (Size(reach) * 2).value()) {
-    const Tensor earlier = maximum(positions - reach, 0), rivals = index_select(values, earlier, axis);
-    const Tensor stays = kBeats(values, rivals) | isnan(values);
-    indices = where(stays, indices, index_select(indices, earlier, axis));
-    values = where(stays, values, rivals);
-  }
-  return {values, cast(indices, op.dtype())};
+  const Tensors best = kScan(op.input(), op.integer("axis"));
+  return {best[0], cast(best[1], op.dtype())};
 }
 
 // Bounds that are equal stand for the range of x.
-Tensor histogram(const Use& op) {
+Tensor import_histogram(const Use& op) {
   op.require(!op.flag("density"), "density=True");
-  const Tensor x = cast(reshape(op.input(), {-1}), DType::kFloat64);
-  const int64_t bins = op.integer("bins");
+  const Tensor& x = op.input();
   const bool is_given = op.real("min") != op.real("max");
-  const Tensor least = is_given ? full({}, op.real("min"), x.dtype()) : min(x);
-  const Tensor most = is_given ? full({}, op.real("max"), x.dtype()) : max(x);
-  const Tensor margin = cast(equal(least, most), x.dtype()), inside = (x >= least) & (x <= most);
-  const Tensor places = where(inside, (x - least + margin) * bins / (most - least + 2 * margin), 0);
-  const Tensor weights = op.has(1) ? cast(reshape(op.input(1), {-1}), DType::kFloat32) : ones({}, DType::kInt64);
-  return index_add(zeros({bins}, weights.dtype()), minimum(cast(places, DType::kInt64), Size(bins) - 1),
-                   where(inside, weights, 0));
+  const Tensor least = is_given ? full({}, op.real("min"), DType::kFloat64) : cast(min(x), DType::kFloat64);
+  const Tensor most = is_given ? full({}, op.real("max"), DType::kFloat64) : cast(max(x), DType::kFloat64);
+  const Tensor margin = cast(equal(least, most), DType::kFloat64);
+  const Tensor weights = op.has(1) ? cast(op.input(1), DType::kFloat32) : Tensor();
+  return histogram(x, op.integer("bins"), least - margin, most + margin, weights);
 }
 
 // One more than the largest of some indices.
 Size bound_of(const Tensor& indices) {
   const Tensor none = full({1}, -1, DType::kInt64);
   return to_sizes(max(concat({cast(indices, DType::kInt64), none})) + 1)[0];
-}
-
-Tensor bincount(const Use& op) {
-  const Tensor weights = op.has(1) ? op.input(1) : ones({}, DType::kInt64);
-  return index_add(zeros({max(bound_of(op.input()), op.size(2))}, weights.dtype()), op.input(), weights);
 }
 
 // Combines the rows that share a group. A group with none gives zeros.
@@ -234,10 +219,11 @@ constexpr ImportRule kRules[] = {
 
     {"cumsum", scan<cumsum, 0>},
     {"cumprod", scan<cumprod, 1>},
-    {"cummax", running_best<greater_equal>},
-    {"cummin", running_best<less_equal>},
-    {"histogram", histogram},
-    {"bincount", bincount},
+    {"logcumsumexp", import_logcumsumexp},
+    {"cummax", running_best<cummax>},
+    {"cummin", running_best<cummin>},
+    {"histogram", import_histogram},
+    {"bincount", [](const Use& op) { return bincount(op.input(), op.optional_input(1), op.size(2)); }},
     {"segment_pool",
      [](const Use& op) { return pool_rows(op, "pooltype", op.input(0), op.input(1), bound_of(op.input(1))); }},
     {"send_u_recv", send_u_recv},

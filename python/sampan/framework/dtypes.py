@@ -41,6 +41,13 @@ class DataType(enum.Enum):
         return self.value
 
 
+class VarType(enum.Enum):
+    """How a tensor is stored, as `Tensor.type` tells."""
+
+    DENSE_TENSOR = 7
+    SELECTED_ROWS = 8
+
+
 DTypeLike: TypeAlias = DataType | str | np.dtype | type
 
 bool_ = DataType.BOOL

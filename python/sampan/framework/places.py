@@ -44,7 +44,7 @@ class Place:
         return self._kind == "gpu_pinned"
 
     def is_custom_place(self) -> bool:
-        return self._kind not in ("cpu", "gpu", "xpu", "gpu_pinned")
+        return self._kind not in ("cpu", "gpu", "xpu", "gpu_pinned", "xpu_pinned")
 
     def get_device_id(self) -> int:
         return self._index
@@ -78,6 +78,13 @@ class XPUPlace(Place):
 
     def __init__(self, id: int) -> None:
         super().__init__("xpu", id)
+
+
+class XPUPinnedPlace(Place):
+    """Host memory that is locked for copies to and from an XPU."""
+
+    def __init__(self) -> None:
+        super().__init__("xpu_pinned")
 
 
 class CustomPlace(Place):

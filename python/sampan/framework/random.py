@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from sampan import _C
 from sampan.framework.places import PlaceLike, to_place
 
-__all__ = ["get_cuda_rng_state", "get_rng_state", "seed", "set_cuda_rng_state", "set_rng_state"]
+__all__ = ["Generator", "get_cuda_rng_state", "get_rng_state", "seed", "set_cuda_rng_state", "set_rng_state"]
 
 
 class GeneratorState(NamedTuple):
@@ -23,7 +24,22 @@ class GeneratorState(NamedTuple):
 
 
 class Generator:
-    """A handle on the generator."""
+    """The generator. A device has only one, so this always gives the same object."""
+
+    _only: ClassVar[Generator | None] = None
+
+    def __new__(cls, device: PlaceLike | None = None) -> Generator:
+        to_place(device)
+        Generator._only = Generator._only or super().__new__(cls)
+        return Generator._only
+
+    def seed(self) -> int:
+        """Restart from a seed that the operating system chooses, and return it."""
+        return self.manual_seed(int.from_bytes(os.urandom(8), "little") >> 1).initial_seed()
+
+    def random(self) -> int:
+        """Draw a number of 63 bits."""
+        return int(_C.item(_C.randint([], 0, 2**63 - 1)))
 
     def manual_seed(self, seed: int) -> Generator:
         _C.set_random_state(operator.index(seed) % 2**64, 0)

@@ -7,7 +7,10 @@ import typing as _typing
 from sampan.tensor import methods as _methods
 from sampan.tensor.attribute import *
 from sampan.tensor.conversion import *
+from sampan.tensor.counting import *
 from sampan.tensor.creation import *
+from sampan.tensor.differences import *
+from sampan.tensor.floats import *
 from sampan.tensor.indexing import *
 from sampan.tensor.joining import *
 from sampan.tensor.linalg import *
@@ -15,15 +18,22 @@ from sampan.tensor.logic import *
 from sampan.tensor.manipulation import *
 from sampan.tensor.math import *
 from sampan.tensor.ops import *
+from sampan.tensor.order import *
+from sampan.tensor.pairs import *
+from sampan.tensor.placing import *
 from sampan.tensor.random import *
 from sampan.tensor.rearrange import *
 from sampan.tensor.reduction import *
+from sampan.tensor.sampling import *
 from sampan.tensor.scan import *
 from sampan.tensor.search import *
 from sampan.tensor.shift import *
+from sampan.tensor.special import *
 from sampan.tensor.stat import *
+from sampan.tensor.strided import *
 from sampan.tensor.to_string import *
 from sampan.tensor.twins import *
+from sampan.tensor.typed import *
 
 
 class _CallablePackage(_types.ModuleType):

@@ -11,7 +11,17 @@ from sampan._errors import explained
 from sampan._typing import Tensor
 from sampan.framework import dtypes
 
-__all__ = ["is_complex", "is_empty", "is_floating_point", "is_integer", "is_tensor", "numel", "rank", "shape"]
+__all__ = [
+    "check_shape",
+    "is_complex",
+    "is_empty",
+    "is_floating_point",
+    "is_integer",
+    "is_tensor",
+    "numel",
+    "rank",
+    "shape",
+]
 
 
 def checked_axis(op: str, axis: int | Tensor, rank: int) -> int:
@@ -74,3 +84,26 @@ def is_complex(x: Tensor) -> bool:
 def is_integer(x: Tensor) -> bool:
     """Whether x holds integers, which booleans are not."""
     return _dtype_of("is_integer", x) in dtypes.INTEGERS
+
+
+def check_shape(
+    shape: Any,
+    op_name: str,
+    expected_shape_type: tuple[type, ...] = (list, tuple, Tensor),
+    expected_element_type: tuple[type, ...] | None = (int, Tensor, _C.SymbolicSize),
+    expected_tensor_dtype: tuple[str, ...] | None = ("int32", "int64"),
+) -> None:
+    """Under capture, refuse a shape of another type. Otherwise the op that takes it does."""
+    if not _C.is_capturing():
+        return
+    if not isinstance(shape, expected_shape_type):
+        raise TypeError(f"{op_name}: a shape cannot be a {type(shape).__name__}")
+    for size in [shape] if isinstance(shape, Tensor) else shape:
+        if expected_element_type and size is not shape and not isinstance(size, expected_element_type):
+            raise TypeError(f"{op_name}: a size cannot be a {type(size).__name__}")
+        if (
+            expected_tensor_dtype
+            and isinstance(size, Tensor)
+            and dtypes.dtype_name(size.dtype) not in expected_tensor_dtype
+        ):
+            raise TypeError(f"{op_name}: a size cannot be {dtypes.dtype_name(size.dtype)}")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import sampan
 from sampan import _C
 from sampan._errors import explained
 from sampan._typing import DTypeLike, PlaceLike, Tensor, TensorLike
@@ -14,7 +15,7 @@ from sampan.framework import dtypes
 from sampan.framework.dtypes import DataType, to_dtype
 from sampan.framework.places import CUDAPinnedPlace, to_place
 
-__all__ = ["as_tensor", "from_numpy", "to_tensor", "tolist"]
+__all__ = ["as_tensor", "asarray", "from_numpy", "to_tensor", "tolist"]
 
 
 def placed(x: Tensor, device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False) -> Tensor:
@@ -121,3 +122,19 @@ def values_of(x: Tensor) -> np.ndarray:
 def tolist(x: Tensor) -> Any:
     """x as nested lists of Python numbers."""
     return values_of(x).tolist()
+
+
+def asarray(
+    obj: TensorLike,
+    *,
+    dtype: DTypeLike | None = None,
+    device: PlaceLike | None = None,
+    copy: bool | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`as_tensor`, which copies. `copy=False` shares the memory of a tensor or an array instead, or fails."""
+    if copy is not False:
+        return as_tensor(obj, dtype, device, requires_grad)
+    if not isinstance(obj, (Tensor, np.ndarray)) or (dtype is not None and to_dtype(dtype) is not to_dtype(obj.dtype)):
+        raise ValueError("asarray: copy=False needs a tensor or an array that has the dtype already")
+    return placed(_C.detach(obj) if isinstance(obj, Tensor) else sampan.from_dlpack(obj), device, requires_grad)

@@ -21,6 +21,7 @@ __all__ = [
     "assign",
     "clone",
     "complex",
+    "create_tensor",
     "empty",
     "empty_like",
     "full",
@@ -30,6 +31,8 @@ __all__ = [
     "meshgrid",
     "ones",
     "ones_like",
+    "polar",
+    "range",
     "zeros",
     "zeros_like",
 ]
@@ -272,7 +275,7 @@ def meshgrid(*args: Any, indexing: str | None = None, name: str | None = None) -
         raise ValueError(f"meshgrid: indexing must be 'ij' or 'xy', got {indexing!r}")
     if any(vector.ndim > 1 for vector in vectors):
         raise ValueError(f"meshgrid: expected vectors, got shapes {[list(vector.shape) for vector in vectors]}")
-    axes = list(range(len(vectors)))
+    axes = [axis for axis, _ in enumerate(vectors)]
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
     shape = [vectors[axis].shape.numel() for axis in axes]
@@ -312,3 +315,40 @@ def assign(x: TensorLike, output: Tensor | None = None) -> Tensor:
 def complex(real: Tensor, imag: Tensor, name: str | None = None) -> Tensor:
     """real + imag * 1j."""
     return _C.complex(real, imag)
+
+
+@keywords(out=True)
+def polar(abs: Tensor, angle: Tensor, name: str | None = None) -> Tensor:
+    """The complex numbers of that magnitude and angle."""
+    return _C.complex(_C.multiply(abs, _C.cos(angle)), abs * _C.sin(angle))
+
+
+@keywords(out=True)
+def range(
+    start: float | Tensor = 0,
+    end: float | Tensor | None = None,
+    step: float | Tensor = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: PlaceLike | None = None,
+    requires_grad: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """start, start + step, ... up to and including end, by default as floats."""
+    first, last, stride = (_bound(value) for value in ((0, start, step) if end is None else (start, end, step)))
+    if stride == 0 or not all(math.isfinite(bound) for bound in (first, last, stride)):
+        raise ValueError(f"range: the bounds must be finite and the step not 0, got {first}, {last} and {stride}")
+    integral = all(isinstance(bound, int) for bound in (first, last, stride))
+    # An end that rounding alone puts out of reach is included.
+    steps = (last - first) // stride if integral else math.floor((last - first) / stride * (1 + 2**-50))
+    result = _progression(first, stride, max(steps + 1, 0), dtypes.int64 if integral else dtypes.float64)
+    return placed(_C.cast(result, dtype_or_default(dtype)), device, requires_grad)
+
+
+def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool = False) -> Tensor:
+    """An empty tensor, for `assign` or `out=` to fill."""
+    result = _C.full([0], 0, dtype)
+    result.persistable = persistable
+    if name is not None:
+        result.name = name
+    return result

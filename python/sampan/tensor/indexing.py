@@ -28,6 +28,7 @@ __all__ = [
     "masked_fill",
     "masked_fill_",
     "masked_select",
+    "multiplex",
     "put_along_axis",
     "put_along_axis_",
     "scatter",
@@ -36,6 +37,8 @@ __all__ = [
     "scatter_add_",
     "scatter_nd",
     "scatter_nd_add",
+    "scatter_reduce",
+    "shard_index",
     "take",
     "take_along_axis",
     "take_along_dim",
@@ -300,6 +303,36 @@ def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
 def masked_fill(x: Tensor, mask: Tensor, value: Number | Tensor, name: str | None = None) -> Tensor:
     """x with `value` where the mask is true."""
     return _C.masked_fill(x, mask, value)
+
+
+@explained
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """`put_along_axis` that does not broadcast, and reduces by sum, prod, mean, amax or amin."""
+    reduce = {"sum": "add", "prod": "multiply"}.get(reduce, reduce)
+    return put_along_axis(input, index, src, dim, reduce, include_self, broadcast=False)
+
+
+@explained
+def multiplex(inputs: Sequence[Tensor], index: Tensor, name: str | None = None) -> Tensor:
+    """Row i of `inputs[index[i]]`, for each i of the index."""
+    choices = _positions("multiplex", index)
+    return _C.stack(inputs, 0)[choices, _C.iota(choices.shape[0], dtypes.int64)]
+
+
+@explained
+def shard_index(input: Tensor, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1) -> Tensor:
+    """Where each index lies within one of `nshards` equal parts of `index_num`, or `ignore_value` if in another."""
+    if input.dtype not in dtypes.INTEGERS:
+        raise TypeError(f"shard_index: the indices must be integers, not {dtypes.dtype_name(input.dtype)}")
+    if not 0 <= shard_id < nshards:
+        raise ValueError(f"shard_index: shard_id must be from 0 to {nshards - 1}, not {shard_id}")
+    if _C.has_data(input) and ((input < 0) | (input >= index_num)).any():
+        raise IndexError(f"shard_index: each index must be from 0 to {index_num - 1}")
+    size = -(-index_num // nshards)
+    local = input - shard_id * size
+    return _C.where((local >= 0) & (local < size), local, ignore_value)
 
 
 index_add_ = in_place(index_add)

@@ -4,33 +4,46 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from sampan import _C
 from sampan._decorators import keywords, loose_sizes
 from sampan._errors import explained
+from sampan._shapes import may_match
 from sampan._typing import Axes, ShapeLike, SizeLike, Tensor
 from sampan.tensor.attribute import checked_axis
+from sampan.tensor.conversion import to_tensor
 from sampan.tensor.manipulation import broadcast_shape
 
 __all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
     "broadcast_tensors",
     "broadcast_to",
     "cat",
     "chunk",
+    "column_stack",
     "concat",
     "concatenate",
+    "dsplit",
+    "dstack",
     "expand",
     "expand_as",
     "flip",
+    "hsplit",
     "hstack",
     "reverse",
+    "row_stack",
     "split",
+    "split_with_sizes",
     "stack",
     "tensor_split",
     "tile",
     "unbind",
     "unstack",
+    "vsplit",
     "vstack",
 ]
 
@@ -48,7 +61,7 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor
 
 
 def _at_least(x: Tensor, rank: int) -> Tensor:
-    return _C.reshape(x, [1] * (rank - x.ndim) + x.shape)
+    return x if x.ndim >= rank else _C.reshape(x, [1] * (rank - x.ndim) + x.shape)
 
 
 @explained
@@ -157,6 +170,85 @@ def flip(x: Tensor, axis: Axes, name: str | None = None) -> Tensor:
     return _C.flip(x, axis)
 
 
+def _with_rank(inputs: Sequence[Any], widen: Callable[[Tensor], Tensor]) -> Any:
+    if len(inputs) == 1 and isinstance(inputs[0], (list, tuple)) and any(isinstance(x, Tensor) for x in inputs[0]):
+        inputs = inputs[0]
+    results = [widen(x if isinstance(x, Tensor) else to_tensor(x)) for x in inputs]
+    return results[0] if len(results) == 1 else results
+
+
+def _deep(x: Tensor) -> Tensor:
+    return x if x.ndim > 2 else _C.unsqueeze(_at_least(x, 2), [2])
+
+
+@explained
+def atleast_1d(*inputs: Any, name: str | None = None) -> Any:
+    """Each input as a tensor with at least one axis: a list of them, unless there is just one."""
+    return _with_rank(inputs, lambda x: _at_least(x, 1))
+
+
+@explained
+def atleast_2d(*inputs: Any, name: str | None = None) -> Any:
+    """`atleast_1d` for two axes. A vector becomes a row."""
+    return _with_rank(inputs, lambda x: _at_least(x, 2))
+
+
+@explained
+def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
+    """`atleast_2d`, and then a third axis at the end of those that lack one."""
+    return _with_rank(inputs, _deep)
+
+
+@explained
+def dstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The tensors end to end along axis 2, after `atleast_3d`."""
+    return _C.concat([_deep(part) for part in x], 2)
+
+
+@explained
+def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The tensors side by side. A vector counts as a column."""
+    return _C.concat([part if part.ndim > 1 else _C.unsqueeze(_at_least(part, 1), [1]) for part in x], 1)
+
+
+def _split_ranked(op: str, x: Tensor, parts: int | Sequence[int], axis: int, least_rank: int) -> list[Tensor]:
+    if x.ndim < least_rank:
+        raise ValueError(f"{op}: x must have {least_rank} or more axes, but it is {list(x.shape)}")
+    return tensor_split(x, parts, axis)
+
+
+_split_keywords = keywords(x="input", num_or_indices=("sections", "indices", "indices_or_sections"))
+
+
+@_split_keywords
+def hsplit(x: Tensor, num_or_indices: int | Sequence[int], name: str | None = None) -> list[Tensor]:
+    """`tensor_split` of axis 1, or of a vector."""
+    return _split_ranked("hsplit", x, num_or_indices, int(x.ndim > 1), 1)
+
+
+@_split_keywords
+def vsplit(x: Tensor, num_or_indices: int | Sequence[int], name: str | None = None) -> list[Tensor]:
+    """`tensor_split` of the rows."""
+    return _split_ranked("vsplit", x, num_or_indices, 0, 2)
+
+
+@_split_keywords
+def dsplit(x: Tensor, num_or_indices: int | Sequence[int], name: str | None = None) -> list[Tensor]:
+    """`tensor_split` of axis 2."""
+    return _split_ranked("dsplit", x, num_or_indices, 2, 3)
+
+
+@explained
+def split_with_sizes(x: Tensor, split_sizes: Sequence[SizeLike], dim: int = 0) -> list[Tensor]:
+    """Views of consecutive parts of an axis, whose sizes must fill it."""
+    ends = list(itertools.accumulate(split_sizes, initial=0))
+    negative = any(isinstance(size, int) and size < 0 for size in split_sizes)
+    if negative or not may_match(ends[-1:], [_size_of("split_with_sizes", x, dim)]):
+        raise ValueError(f"split_with_sizes: the sizes {list(split_sizes)} do not fill axis {dim} of {list(x.shape)}")
+    return [_C.slice(x, dim, start, stop, 1) for start, stop in itertools.pairwise(ends)]
+
+
 cat = concatenate = concat
 broadcast_to = expand
 reverse = flip
+row_stack = vstack

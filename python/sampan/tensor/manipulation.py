@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,9 @@ __all__ = [
     "as_complex",
     "as_real",
     "broadcast_shape",
+    "broadcast_shapes",
     "cast",
+    "crop",
     "flatten",
     "moveaxis",
     "narrow",
@@ -36,6 +39,8 @@ __all__ = [
     "unsqueeze",
     "view",
     "view_as",
+    "view_as_complex",
+    "view_as_real",
 ]
 
 
@@ -200,6 +205,42 @@ def as_complex(x: Tensor, name: str | None = None) -> Tensor:
     if x.shape[-1:] != [2]:
         raise ValueError(f"as_complex: x's last size must be 2, got shape {list(x.shape)}")
     return _C.complex(_C.select(x, -1, 0), _C.select(x, -1, 1))
+
+
+@explained
+def view_as_real(input: Tensor) -> Tensor:
+    """`as_real`."""
+    return as_real(input)
+
+
+@explained
+def view_as_complex(input: Tensor) -> Tensor:
+    """`as_complex`."""
+    return as_complex(input)
+
+
+@explained
+def broadcast_shapes(*shapes: Sequence[int]) -> list[int]:
+    """`broadcast_shape` of any number of shapes."""
+    return functools.reduce(broadcast_shape, shapes, list[int]())
+
+
+@explained
+def crop(
+    x: Tensor, shape: ShapeLike | None = None, offsets: ShapeLike | None = None, name: str | None = None
+) -> Tensor:
+    """A copy of the block of that shape that starts at `offsets`. A size of -1 runs to the end."""
+    sizes: Any = [-1] * x.ndim if shape is None else _sizes(shape)
+    starts: Any = [0] * x.ndim if offsets is None else _sizes(offsets)
+    if not len(sizes) == len(starts) == x.ndim:
+        raise ValueError(f"crop: shape and offsets must each have an entry for every axis of {list(x.shape)}")
+    block = x
+    for axis, pair in enumerate(zip(starts, sizes)):
+        start, size = (_sizes(_C.reshape(value, [1]))[0] if isinstance(value, Tensor) else value for value in pair)
+        if isinstance(start, int) and start < 0:
+            raise ValueError(f"crop: an offset must not be negative, got {start}")
+        block = narrow(block, axis, start, x.shape[axis] - start if (size == -1) is True else size)
+    return _C.clone(block)
 
 
 swapaxes = swapdims = transpose

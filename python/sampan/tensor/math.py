@@ -10,6 +10,7 @@ from sampan._decorators import binary, keywords, unary
 from sampan._errors import explained
 from sampan._typing import Number, Tensor, TensorLike
 from sampan.framework import dtypes
+from sampan.tensor.attribute import checked_axis
 
 __all__ = [
     "add",
@@ -23,7 +24,11 @@ __all__ = [
     "floor_mod",
     "fmax",
     "fmin",
+    "gcd",
+    "heaviside",
+    "hypot",
     "increment",
+    "lcm",
     "lerp",
     "maximum",
     "minimum",
@@ -33,9 +38,11 @@ __all__ = [
     "nan_to_num",
     "pow",
     "remainder",
+    "renorm",
     "scale",
     "sub",
     "subtract",
+    "true_divide",
 ]
 
 
@@ -199,6 +206,49 @@ def nan_to_num(
     result = _C.where(_C.isnan(x), nan, x)
     result = _C.where(x == float("inf"), limits.max if posinf is None else posinf, result)
     return _C.where(x == -float("inf"), limits.min if neginf is None else neginf, result)
+
+
+@keywords(out=True)
+def true_divide(input: Tensor, other: TensorLike) -> Tensor:
+    """input / other."""
+    return _C.divide(input, other)
+
+
+@binary
+def hypot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """sqrt(x * x + y * y), without overflow."""
+    return _C.hypot(x, y)
+
+
+@keywords(x="input", y="values", out=True)
+def heaviside(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """0 where x is negative, 1 where it is positive, and y where it is 0."""
+    return _C.where(_C.equal(x, 0), y, _C.maximum(_C.sign(x), 0))
+
+
+@binary
+def gcd(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The greatest common divisor of integers, which is never negative."""
+    return _C.gcd(x, y)
+
+
+@binary
+def lcm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The least common multiple of integers, which is never negative."""
+    divisor = _C.gcd(x, y)
+    return _C.abs(x // _C.where(divisor == 0, 1, divisor) * y)
+
+
+@keywords(x="input", axis="dim", max_norm="maxnorm")
+def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
+    """x with each slice along the axis scaled down, if need be, to a p-norm of `max_norm`."""
+    kept = checked_axis("renorm", axis, x.ndim)
+    if not (p > 0 and max_norm >= 0):
+        raise ValueError(f"renorm: p must be positive and max_norm not negative, got {p} and {max_norm}")
+    others = [other for other in range(x.ndim) if other != kept]
+    norms = _C.vector_norm(x, p, others, True) if others else _C.abs(x)
+    excessive = norms > max_norm
+    return x * _C.where(excessive, max_norm / _C.where(excessive, norms, 1), 1)
 
 
 sub = subtract

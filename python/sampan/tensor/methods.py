@@ -165,6 +165,10 @@ class _Description:
     """What a tensor says of itself."""
 
     persistable = False
+    layout = "NCHW"
+    type = dtypes.VarType.DENSE_TENSOR
+    # Only a distributed tensor has these.
+    num_shard = placements = process_mesh = None
 
     @functools.cached_property
     def name(self: Tensor) -> str:
@@ -219,6 +223,15 @@ class _Description:
     def is_contiguous(self: Tensor) -> bool:
         """Whether the elements lie in row-major order with no gaps."""
         return _C.is_contiguous(self)
+
+    @property
+    def offset(self: Tensor) -> int:
+        """How many bytes into its memory the first element lies."""
+        return _C.storage_offset(self) * self.itemsize
+
+    def is_same_shape(self: Tensor, y: Tensor) -> bool:
+        """Whether y has this tensor's shape."""
+        return self.shape == y.shape
 
     def data_ptr(self: Tensor) -> int:
         """The address of the first element."""
@@ -332,6 +345,7 @@ class _Conversions:
         return func(self)
 
     repeat = joining.tile
+    create_tensor = staticmethod(creation.create_tensor)
     new_full = _maker(creation.full)
     new_zeros = loose_sizes(1)(_maker(creation.zeros))
     new_ones = loose_sizes(1)(_maker(creation.ones))
@@ -359,6 +373,10 @@ class _Writes:
         """Overwrite the values with those of `other`, broadcast and cast, unseen by autograd."""
         _C.overwrite(self, other)
         return self
+
+    def reconstruct_from_(self: Tensor, other: Tensor) -> None:
+        """Stand for `other`: take its memory, shape, dtype and history."""
+        _C.rebind(self, other)
 
     def fill_(self: Tensor, value: Number) -> Tensor:
         """Set every element to `value`."""
@@ -433,6 +451,8 @@ _CASTS = {
 } | {dtypes.dtype_name(dtype): dtype for dtype in dtypes.DataType}
 
 _TENSOR_PARAMETERS = ("x", "input", "arr", "condition")
+_OTHER_METHODS = """add_n atleast_1d atleast_2d atleast_3d block_diag broadcast_shape broadcast_shapes
+    cumulative_trapezoid multiplex polar scatter_nd trapezoid""".split()  # noqa: SIM905
 
 
 def attach(functions: Mapping[str, Any]) -> None:
@@ -441,7 +461,7 @@ def attach(functions: Mapping[str, Any]) -> None:
     for name, function in functions.items():
         if inspect.isfunction(function) and not hasattr(Tensor, name):
             code = inspect.unwrap(function).__code__
-            if code.co_argcount and code.co_varnames[0] in _TENSOR_PARAMETERS:
+            if name in _OTHER_METHODS or (code.co_argcount and code.co_varnames[0] in _TENSOR_PARAMETERS):
                 members[name] = function
     for group in (_Protocols, _Description, _Conversions, _Writes):
         members |= vars(group)

@@ -33,17 +33,20 @@ __all__ = [
     "logit",
     "neg",
     "negative",
+    "positive",
     "rad2deg",
     "real",
     "reciprocal",
     "round",
     "rsqrt",
+    "sgn",
     "sigmoid",
     "sign",
     "sin",
     "sinh",
     "sqrt",
     "square",
+    "stanh",
     "tan",
     "tanh",
     "trunc",
@@ -282,6 +285,26 @@ def deg2rad(x: Tensor, name: str | None = None) -> Tensor:
 def rad2deg(x: Tensor, name: str | None = None) -> Tensor:
     """Radians as degrees."""
     return _C.multiply(x, 180 / math.pi)
+
+
+@unary
+def sgn(x: Tensor, name: str | None = None) -> Tensor:
+    """x / |x|, or 0."""
+    return _C.sign(x)
+
+
+@unary
+def positive(x: Tensor, name: str | None = None) -> Tensor:
+    """x itself, which must hold numbers."""
+    if x.dtype is dtypes.bool_:
+        raise TypeError("positive: x is bool")
+    return x
+
+
+@unary
+def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None) -> Tensor:
+    """scale_b * tanh(scale_a * x)."""
+    return _C.tanh(_C.multiply(x, scale_a)) * scale_b
 
 
 negative = neg

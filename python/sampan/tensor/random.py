@@ -8,6 +8,7 @@ from sampan._errors import explained
 from sampan._typing import DTypeLike, PlaceLike, ShapeLike, SizeLike, Tensor
 from sampan.framework import dtypes
 from sampan.framework.dtypes import dtype_or_default
+from sampan.framework.random import Generator
 from sampan.tensor.conversion import placed, to_tensor
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "randint_like",
     "randn",
     "randn_like",
+    "random_",
     "randperm",
     "standard_normal",
     "uniform",
@@ -221,7 +223,7 @@ def multinomial(x: Tensor, num_samples: SizeLike = 1, replacement: bool = False,
     return _C.multinomial(x, num_samples, replacement)
 
 
-def _refilled(x: Tensor, values: Tensor) -> Tensor:
+def refilled(x: Tensor, values: Tensor) -> Tensor:
     _C.assign(x, values)
     return x
 
@@ -229,12 +231,12 @@ def _refilled(x: Tensor, values: Tensor) -> Tensor:
 @keywords(min="from", max="to")
 def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
     """Fill x with numbers spread evenly over [min, max)."""
-    return _refilled(x, uniform(x.shape, x.dtype, min, max, seed))
+    return refilled(x, uniform(x.shape, x.dtype, min, max, seed))
 
 
 def gaussian_(x: Tensor, mean: complex = 0.0, std: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
     """Fill x with normally distributed numbers."""
-    return _refilled(x, gaussian(x.shape, mean, std, seed, x.dtype))
+    return refilled(x, gaussian(x.shape, mean, std, seed, x.dtype))
 
 
 @explained
@@ -246,7 +248,7 @@ def normal_(x: Tensor, mean: complex = 0.0, std: float = 1.0, name: str | None =
 @explained
 def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
     """Fill x with ones with the probability p, and zeros otherwise. A tensor p is clipped to [0, 1]."""
-    return _refilled(x, bernoulli(x, p.clip(0, 1) if isinstance(p, Tensor) else p))
+    return refilled(x, bernoulli(x, p.clip(0, 1) if isinstance(p, Tensor) else p))
 
 
 @keywords(lam="lambd")
@@ -254,4 +256,18 @@ def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor
     """Fill x with exponentially distributed numbers whose mean is 1 / lam."""
     if not lam > 0:
         raise ValueError(f"exponential_: lam must be positive, not {lam}")
-    return _refilled(x, _C.log1p(-uniform(x.shape, _C.promote_types(x.dtype, dtypes.float32))) / -lam)
+    return refilled(x, _C.log1p(-uniform(x.shape, _C.promote_types(x.dtype, dtypes.float32))) / -lam)
+
+
+@keywords(from_="from")
+def random_(x: Tensor, from_: int = 0, to: int | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Fill x with integers spread evenly over [from_, to), over [0, from_), or with neither over those x can hold."""
+    if generator is not None and not isinstance(generator, Generator):
+        raise TypeError(f"random_: expected a Generator, got {type(generator).__name__}")
+    if to is None and from_ != 0:
+        from_, to = 0, from_
+    elif to is None and x.dtype in dtypes.INEXACT:
+        to = round(2 / dtypes.finfo(x.dtype).eps)
+    elif to is None:
+        to = 2 if x.dtype is dtypes.bool_ else min(dtypes.iinfo(x.dtype).max + 1, 2**63 - 1)
+    return refilled(x, randint(from_, to, x.shape, x.dtype))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from sampan import _C
 from sampan._decorators import in_place, keywords
 from sampan._errors import explained
 from sampan._typing import Axes, DTypeLike, Number, PlaceLike, ShapeLike, SizeLike, Tensor
+from sampan.framework import dtypes
 from sampan.framework.dtypes import dtype_or_default
+from sampan.tensor.attribute import checked_axis
 from sampan.tensor.conversion import placed
 
 __all__ = [
@@ -17,11 +21,14 @@ __all__ = [
     "eye",
     "repeat_interleave",
     "roll",
+    "rot90",
     "trace",
     "tril",
     "tril_",
+    "tril_indices",
     "triu",
     "triu_",
+    "triu_indices",
 ]
 
 
@@ -108,3 +115,37 @@ def diagflat(x: Tensor, offset: int = 0, name: str | None = None) -> Tensor:
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Square matrices, on the axes `dim1` and `dim2`, with the last axis of `input` on a diagonal."""
     return _C.diag_embed(input, offset, dim1, dim2, 0)
+
+
+@keywords(x="input", axes="dims")
+def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = [0, 1], name: str | None = None) -> Tensor:
+    """x given k quarter turns, from the first of two axes towards the second."""
+    plane = [checked_axis("rot90", axis, x.ndim) for axis in axes]
+    if len(plane) != 2 or plane[0] == plane[1]:
+        raise ValueError(f"rot90: expected two different axes, got {list(axes)} for a tensor of {list(x.shape)}")
+    if k % 2 == 0:
+        return _C.flip(x, plane) if k % 4 else x
+    return _C.flip(_C.swap_axes(x, *plane), [plane[k % 4 // 2]])
+
+
+def _spans(op: str, row: SizeLike, col: SizeLike, offset: int, dtype: DTypeLike, upper: bool) -> Tensor:
+    if any(isinstance(size, int) and size < 0 for size in (row, col)):
+        raise ValueError(f"{op}: row and col must not be negative, got {row} and {col}")
+    rows = _C.iota(row, dtypes.int64)
+    edges = _C.clip(rows + (offset if upper else offset + 1), 0, col)
+    counts = col - edges if upper else edges
+    shifts = _C.repeat_interleave((col if upper else edges) - _C.cumsum(counts, 0, False), counts, 0)
+    columns = _C.iota(shifts.shape[0], dtypes.int64) + shifts
+    return _C.cast(_C.stack([_C.repeat_interleave(rows, counts, 0), columns], 0), dtype)
+
+
+@explained
+def tril_indices(row: SizeLike, col: SizeLike | None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
+    """The rows and, under them, the columns of the elements that `tril` keeps."""
+    return _spans("tril_indices", row, row if col is None else col, offset, dtype, False)
+
+
+@explained
+def triu_indices(row: SizeLike, col: SizeLike | None = None, offset: int = 0, dtype: DTypeLike = "int64") -> Tensor:
+    """The rows and, under them, the columns of the elements that `triu` keeps."""
+    return _spans("triu_indices", row, row if col is None else col, offset, dtype, True)

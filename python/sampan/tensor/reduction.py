@@ -4,10 +4,25 @@ from __future__ import annotations
 
 from sampan import _C
 from sampan._decorators import along_axis, keywords, store
+from sampan._errors import explained
+from sampan._shapes import may_match
 from sampan._typing import Axes, DTypeLike, Tensor
 from sampan.framework import dtypes
 
-__all__ = ["all", "amax", "amin", "any", "count_nonzero", "logsumexp", "max", "min", "nansum", "prod", "sum"]
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "count_nonzero",
+    "logsumexp",
+    "max",
+    "min",
+    "nansum",
+    "prod",
+    "reduce_as",
+    "sum",
+]
 
 
 @along_axis
@@ -90,3 +105,14 @@ def nansum(
 ) -> Tensor:
     """The sum, passing over NaN."""
     return sum(_C.where(_C.isnan(x), _C.full([], 0, x.dtype), x), axis, dtype, keepdim)
+
+
+@explained
+def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
+    """x summed over the axes along which `target` would be broadcast to x's shape."""
+    extra = x.ndim - target.ndim
+    sizes = [1] * extra + list(target.shape)
+    axes = [axis for axis, size in enumerate(sizes) if (size == 1) is True]
+    if extra < 0 or not may_match([1 if axis in axes else size for axis, size in enumerate(x.shape)], sizes):
+        raise ValueError(f"reduce_as: {list(target.shape)} does not broadcast to {list(x.shape)}")
+    return _C.reshape(_C.sum(x[None], [0, *(axis + 1 for axis in axes)], False), target.shape)

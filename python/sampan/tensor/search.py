@@ -15,11 +15,15 @@ __all__ = [
     "argmin",
     "argsort",
     "argwhere",
+    "bucketize",
+    "isin",
+    "msort",
     "nonzero",
     "searchsorted",
     "sort",
     "topk",
     "unique",
+    "unique_consecutive",
     "where",
     "where_",
 ]
@@ -30,7 +34,7 @@ class TopKRetType(NamedTuple):
     indices: Tensor
 
 
-def _as_indices(op: str, indices: Tensor, dtype: DTypeLike) -> Tensor:
+def as_indices(op: str, indices: Tensor, dtype: DTypeLike) -> Tensor:
     dtype = dtypes.to_dtype(dtype)
     if dtype not in (dtypes.int64, dtypes.int32):
         raise TypeError(f"{op}: dtype must be int32 or int64, not {dtypes.dtype_name(dtype)}")
@@ -40,9 +44,9 @@ def _as_indices(op: str, indices: Tensor, dtype: DTypeLike) -> Tensor:
 def _best_index(op: str, x: Tensor, axis: int | Tensor | None, keepdim: bool, dtype: DTypeLike) -> Tensor:
     find = getattr(_C, op)
     if axis is not None:
-        return _as_indices(op, find(x, axis, keepdim), dtype)
+        return as_indices(op, find(x, axis, keepdim), dtype)
     index = find(_C.flatten(x, 0, -1), 0, False)
-    return _as_indices(op, _C.reshape(index, [1] * x.ndim) if keepdim else index, dtype)
+    return as_indices(op, _C.reshape(index, [1] * x.ndim) if keepdim else index, dtype)
 
 
 @keywords(x="input", axis="dim")
@@ -119,7 +123,7 @@ def unique(
     """
     values, *details = _C.unique(_C.flatten(x, 0, -1), 0) if axis is None else _C.unique(x, axis)
     wanted = (return_index, return_inverse, return_counts)
-    extras = [_as_indices("unique", detail, dtype) for detail, asked in zip(details, wanted) if asked]
+    extras = [as_indices("unique", detail, dtype) for detail, asked in zip(details, wanted) if asked]
     return (values, *extras) if extras else values
 
 
@@ -155,3 +159,61 @@ def where_(condition: Tensor, x: Tensor | None = None, y: Tensor | None = None, 
         raise ValueError("where_: x must be a tensor, and y must be given")
     _C.finish_in_place(x, _C.where(condition, _C.begin_in_place(x, (condition, y)), y))
     return x
+
+
+@keywords(out=True)
+def msort(input: Tensor) -> Tensor:
+    """`input` sorted along its first axis."""
+    return _C.sort(input, 0, False)
+
+
+@keywords(x="input", sorted_sequence="boundaries", out=True)
+def bucketize(
+    x: Tensor, sorted_sequence: Tensor, out_int32: bool = False, right: bool = False, name: str | None = None
+) -> Tensor:
+    """`searchsorted` of x in a vector."""
+    if sorted_sequence.ndim != 1:
+        raise ValueError(f"bucketize: the sequence must be a vector, but it is {list(sorted_sequence.shape)}")
+    return searchsorted(sorted_sequence, x, out_int32, right)
+
+
+@keywords(x="elements", test_x="test_elements")
+def isin(
+    x: Tensor, test_x: Tensor, assume_unique: bool = False, invert: bool = False, name: str | None = None
+) -> Tensor:
+    """Where an element of x is among those of `test_x`, or with `invert` is not. `assume_unique` is only a hint."""
+    members = _C.sort(_C.flatten(test_x, 0, -1), 0, False)
+    if (members.shape[0] == 0) is True:
+        return _C.full(x.shape, invert, dtypes.bool_)
+    nearest = _C.take(members, _C.searchsorted(members[:-1], x, False), 0)
+    return nearest != x if invert else nearest == x
+
+
+@keywords(x="input", axis="dim")
+def unique_consecutive(
+    x: Tensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Any:
+    """The first of each run of equal elements of the flattened x, or of equal slices along an axis.
+
+    If asked, also which run each element or slice belongs to, and the lengths of the runs.
+    """
+    if axis is None or x.ndim == 0:
+        x, axis = _C.flatten(x, 0, -1), 0
+    slices = _C.move_axis(x, axis, 0)
+    count, changes = slices.shape[0], slices[1:] != slices[:-1]
+    if x.ndim > 1:
+        changes = _C.any(changes, list(range(1, x.ndim)), False)
+    starts = _C.pad(changes, [1], [0], True)[:count]
+    firsts = _C.flatten(_C.nonzero(starts), 0, -1)
+    extras = []
+    if return_inverse:
+        extras.append(_C.cumsum(starts, 0, False) - 1)
+    if return_counts:
+        extras.append(_C.concat([firsts, _C.from_sizes([count])], 0)[1:] - firsts)
+    values = _C.index_select(x, firsts, axis)
+    return (values, *(as_indices("unique_consecutive", extra, dtype) for extra in extras)) if extras else values

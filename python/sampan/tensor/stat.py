@@ -1,19 +1,20 @@
-"""Means and spreads."""
+"""Means, spreads and shares."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from sampan import _C
-from sampan._decorators import along_axis
+from sampan._decorators import along_axis, keywords
 from sampan._typing import Axes, DTypeLike, Tensor
 from sampan.framework import dtypes
 from sampan.tensor.attribute import checked_axis
 from sampan.tensor.reduction import nansum
 
-__all__ = ["mean", "nanmean", "std", "var"]
+__all__ = ["mean", "nanmean", "softmax", "std", "var"]
 
 
 @along_axis
@@ -74,3 +75,13 @@ def var(
 def std(x: Tensor, axis: Axes = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The square root of `var`."""
     return _narrowed(_C.sqrt(_variance("std", x, axis, int(unbiased), keepdim)), x)
+
+
+@keywords(out=True)
+def softmax(input: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, _stacklevel: Any = 3) -> Tensor:
+    """exp(input), scaled to sum to one along `dim`: by default 0 for 0, 1 or 3 axes, and otherwise 1."""
+    if isinstance(dtype, int):
+        # The place of PyTorch's `_stacklevel`, which `dtype` then follows.
+        dtype = None if isinstance(_stacklevel, int) else _stacklevel
+    axis = int(input.ndim not in (0, 1, 3)) if dim is None else dim
+    return _C.softmax(input if dtype is None else _C.cast(input, dtype), axis)

@@ -31,10 +31,12 @@ constexpr Kernels (*kFamilies[])() = {
     reduction_kernels,
     region_kernels,
     resample_kernels,
+    sampling_kernels,
     scan_kernels,
     sequence_kernels,
     softmax_kernels,
     sorting_kernels,
+    statistics_kernels,
 };
 // clang-format on
 

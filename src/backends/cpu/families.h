@@ -22,9 +22,11 @@ Kernels recurrent_kernels();
 Kernels reduction_kernels();
 Kernels region_kernels();
 Kernels resample_kernels();
+Kernels sampling_kernels();
 Kernels scan_kernels();
 Kernels sequence_kernels();
 Kernels softmax_kernels();
 Kernels sorting_kernels();
+Kernels statistics_kernels();
 
 }  // namespace sampan::cpu

@@ -3,6 +3,7 @@
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/tile/loops.h"
 #include "backends/cpu/tile/map_blocks.h"
+#include "backends/cpu/tile/special_loops.h"
 #include "ops/elementwise.h"
 
 namespace sampan::cpu {
@@ -208,6 +209,7 @@ Loop elementwise_loop(const Op& op, DType dtype) {
   if (&op == &kBitwiseNot && dtype == DType::kBool) return unary<int32_t>([](int32_t a) { return a ^ 1; });
   Loop loop = vector_loop(&op, lane_of(dtype));
   if (loop == nullptr) loop = with_lane_type(lane_of(dtype), [&]<class T>() { return plain_loop<T>(&op); });
+  if (loop == nullptr) loop = special_loop(&op, lane_of(dtype));
   check_type(loop != nullptr, op.name, "it is not defined for ", dtype);
   return loop;
 }

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "graph/op.h"
+#include "sampan/ops/statistics.h"
+
+namespace sampan {
+
+// A composition of (x, int64 ranks).
+extern const Op kRankedIndices;
+
+// With the attributes Scan, never reversed. x is int64, float32 or float64.
+extern const Op kCummax, kCummin, kLogcumsumexp;
+
+struct Bins {
+  Size count;
+  void map_sizes(SizeMap map) { map(count); }
+};
+// Compositions of (int64 x), and of (x, low, high) with float64 bounds. x is a vector.
+extern const Op kBincount, kHistogram;
+
+}  // namespace sampan
