@@ -84,6 +84,8 @@ const Tensor* as_tensor(nb::handle object) {
 }
 
 void refuse(const char* op, const char* expected, nb::handle object) {
+  // See NOTE [Sparse tensors] in python/sampan/sparse/tensor.py.
+  if (nb::hasattr(object.type(), "_refusal")) fail(ErrorKind::kType, op, nb::str(object.attr("_refusal")).c_str());
   const std::string module = nb::str(nb::getattr(object.type(), "__module__", nb::str(""))).c_str();
   const bool is_paddles = (module == "paddle" || module.starts_with("paddle.")) && nb::hasattr(object, "stop_gradient");
   fail(ErrorKind::kType, op, "expected ", expected, ", got ",

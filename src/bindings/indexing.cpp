@@ -2,6 +2,7 @@
 
 #include "bindings/bind.h"
 #include "bindings/subscript.h"
+#include "ops/edges.h"
 #include "sampan/ops/random.h"
 #include "sampan/ops/rearrange.h"
 #include "sampan/ops/scan.h"
@@ -70,6 +71,15 @@ void bind_gathers(nb::module_& module) {
   bind(module, "one_hot", one_hot);
 }
 
+void bind_edges(nb::module_& module) {
+  bind(module, "edge_sum",
+       [](const Tensor& x, const Tensor& sources, const Tensor& targets, const OptionalTensor& weights, Size rows) {
+         return edge_sum(x, sources, targets, weights, rows);
+       });
+  bind(module, "edge_extreme", edge_extreme);
+  bind(module, "edge_dot", edge_dot);
+}
+
 void bind_rearrangements(nb::module_& module) {
   bind(module, "roll", roll);
   bind(module, "repeat_interleave", [](const Tensor& x, nb::handle repeats, int64_t axis) {
@@ -132,6 +142,7 @@ void bind_random(nb::module_& module) {
 
 void bind_indexing(nb::module_& module) {
   bind_gathers(module);
+  bind_edges(module);
   bind_rearrangements(module);
   bind_orderings(module);
   bind_random(module);

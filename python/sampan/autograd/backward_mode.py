@@ -17,6 +17,20 @@ def _listed(tensors: Any) -> list[Any]:
     return list(tensors) if isinstance(tensors, list | tuple | set) else [tensors]
 
 
+def _is_sparse(x: Any) -> bool:
+    return type(x) is not Tensor and isinstance(x, Tensor) and x.is_sparse()
+
+
+def _stored(tensors: Any) -> list[Any]:
+    """Autograd sees the values of a sparse tensor."""
+    return [x.values() if _is_sparse(x) else x for x in _listed(tensors)]
+
+
+def _seeds(outputs: list[Any], seeds: Any) -> list[Any]:
+    seeds = _listed(seeds)
+    return [y._to_gradient(seed) if _is_sparse(y) else seed for y, seed in zip(outputs, seeds)] + seeds[len(outputs) :]
+
+
 def _refuse_dump(name: str, path: str | None) -> None:
     if path is not None:
         raise NotImplementedError(f"{name}: dump_backward_graph_path is not supported")
@@ -31,7 +45,8 @@ def backward(
 ) -> None:
     """Add the gradients of `tensors` to the `grad` of each leaf. A gradient that is not given is all ones."""
     _refuse_dump("backward", dump_backward_graph_path)
-    _C.backward(_listed(tensors), _listed(grad_tensors), retain_graph)
+    outputs = _listed(tensors)
+    _C.backward(_stored(outputs), _seeds(outputs, grad_tensors), retain_graph)
 
 
 def grad(
@@ -55,12 +70,7 @@ def grad(
     if not only_inputs:
         raise NotImplementedError("grad: only_inputs=False is not supported; use backward")
     retain = create_graph if retain_graph is None else retain_graph
-    return _C.grad(
-        _listed(outputs),
-        _listed(inputs),
-        _listed(grad_outputs),
-        retain,
-        create_graph,
-        allow_unused,
-        _listed(no_grad_vars),
-    )
+    ys, xs = _listed(outputs), _listed(inputs)
+    seeds = _seeds(ys, grad_outputs)
+    grads = _C.grad(_stored(ys), _stored(xs), seeds, retain, create_graph, allow_unused, _stored(no_grad_vars))
+    return [x._from_gradient(gradient) if _is_sparse(x) else gradient for x, gradient in zip(xs, grads)]

@@ -1,6 +1,7 @@
 """How Paddle lays tensors out in the pickle of a .pdparams or .pdopt file.
 
 A state dict holds bare arrays and a table of the tensors' names. In any other object a tensor is a (name, array) pair.
+Paddle cannot save a sparse tensor; we write the call of its public function that makes it again.
 """
 
 from __future__ import annotations
@@ -77,6 +78,19 @@ def _is_state_dict(obj: Any) -> bool:
     return isinstance(obj, dict) and all(map(is_entry, obj.values()))
 
 
+class _SparseMaker:
+    """Pickles as a function of `paddle.sparse`."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self, *parts: Any) -> sampan.Tensor:
+        return getattr(sampan.sparse, self.__name__)(*parts)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
 class _Elements:
     """Pickles as a tensor's array, which is only made when its turn comes."""
 
@@ -84,6 +98,9 @@ class _Elements:
         self._tensor = tensor
 
     def __reduce__(self) -> Any:
+        if self._tensor.is_sparse():
+            maker = _SparseMaker("sparse_coo_tensor" if self._tensor.is_sparse_coo() else "sparse_csr_tensor")
+            return maker, (*(part.numpy() for part in self._tensor._parts().values()), list(self._tensor.shape))
         return self._tensor.numpy().__reduce__()
 
 
@@ -95,12 +112,14 @@ class _Pickler(pickle._Pickler):
     def save_global(self, obj: Any, name: str | None = None) -> None:
         if obj is DataType:
             self.write(pickle.GLOBAL + b"paddle\ndtype\n")
+        elif isinstance(obj, _SparseMaker):
+            self.write(pickle.GLOBAL + f"paddle.sparse\n{obj.__name__}\n".encode())
         else:
             super().save_global(obj, name)  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, sampan.Tensor):
-            return tuple, ((obj.name, _Elements(obj)),)
+            return _Elements(obj).__reduce__() if obj.is_sparse() else (tuple, ((obj.name, _Elements(obj)),))
         if isinstance(obj, DenseTensor):
             return np.asarray(obj).__reduce__()
         if isinstance(obj, DataType):
@@ -115,7 +134,7 @@ class _Pickler(pickle._Pickler):
 def _cut_large_arrays(stored: dict[Any, Any], tensors: dict[Any, sampan.Tensor]) -> None:
     for key, tensor in tensors.items():
         longest = _LARGEST_PIECE_BYTES // tensor.element_size()
-        if math.prod(tensor.shape) > longest:
+        if tensor.is_dense() and math.prod(tensor.shape) > longest:
             flat = tensor.numpy().reshape(-1)
             pieces = {f"{key}@@.{i}": flat[at : at + longest] for i, at in enumerate(range(0, flat.size, longest))}
             del stored[key]

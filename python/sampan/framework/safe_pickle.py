@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 
+import sampan
 from sampan.framework.dtypes import DataType
 
 __all__ = ["NotAllowed", "read_pickle"]
@@ -66,6 +67,11 @@ def _dense_tensor(source: str, names: dict[str, np.ndarray]) -> np.ndarray:
     return names["data"]
 
 
+def _sparse_tensor(maker: str, *parts: Any) -> Any:
+    _expect(all(isinstance(part, np.ndarray) for part in parts[:-1]) and isinstance(parts[-1], list), "sparse tensor")
+    return getattr(sampan.sparse, maker)(*parts)
+
+
 class _BlankDataType:
     """Stands for a Paddle dtype until its number has been read."""
 
@@ -83,6 +89,8 @@ _ALLOWED: dict[tuple[str, str], Any] = {
     ("builtins", "eval"): _dense_tensor,
     ("_codecs", "encode"): _encode,
     ("paddle", "dtype"): _BlankDataType,
+    ("paddle.sparse", "sparse_coo_tensor"): lambda *parts: _sparse_tensor("sparse_coo_tensor", *parts),
+    ("paddle.sparse", "sparse_csr_tensor"): lambda *parts: _sparse_tensor("sparse_csr_tensor", *parts),
     ("numpy", "dtype"): _dtype,
     ("numpy", "ndarray"): _array_class,
     ("numpy.core.multiarray", "_reconstruct"): _blank_array,
@@ -130,7 +138,9 @@ class _Unpickler(pickle._Unpickler):
             if self.memo.get(newest := len(self.memo) - 1) is target:
                 self.memo[newest] = self.stack[-1]
         else:
-            _expect(not isinstance(target, type | types.FunctionType | np.generic | DataType), "object")
+            _expect(
+                not isinstance(target, type | types.FunctionType | np.generic | DataType | sampan._C.Tensor), "object"
+            )
             super().load_build()  # type: ignore[misc]
 
     def _bytearray(self) -> None:  # the standard one fills its whole length before it reads

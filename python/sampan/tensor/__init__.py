@@ -5,6 +5,7 @@ import types as _types
 import typing as _typing
 
 from sampan.tensor import methods as _methods
+from sampan.tensor import sparse_methods as _sparse_methods
 from sampan.tensor.attribute import *
 from sampan.tensor.conversion import *
 from sampan.tensor.counting import *

@@ -69,7 +69,7 @@ def _nested(cells: np.ndarray, elided: list[bool], width: int, indent: int) -> s
     return "[" + f",\n{margin}".join(lines) + "]"
 
 
-def _elements(x: Tensor) -> str:
+def elements_to_string(x: Tensor, indent: int = _INDENT) -> str:
     if x.ndim == 0:
         return _number(_C.item(x))
     edge, x = _options.edgeitems, _C.detach(x)
@@ -84,11 +84,11 @@ def _elements(x: Tensor) -> str:
     if any(negative):
         texts = [text if minus or len(text) == width else f" {text}" for text, minus in zip(texts, negative)]
     cells = np.array([text.ljust(width) for text in texts], dtype=object).reshape(x.shape)
-    return _nested(cells, elided, width, _INDENT)
+    return _nested(cells, elided, width, indent)
 
 
 def tensor_to_string(x: Tensor) -> str:
     header = f"shape={list(x.shape)}, dtype={dtype_name(x.dtype)}, place={x.place}, stop_gradient={x.stop_gradient}"
     if _C.is_capturing() or not _C.has_data(x):
         return f"Tensor({header})"
-    return f"Tensor({header},\n{' ' * _INDENT}{_elements(x)})"
+    return f"Tensor({header},\n{' ' * _INDENT}{elements_to_string(x)})"

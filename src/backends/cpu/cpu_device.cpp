@@ -18,6 +18,7 @@ constexpr Kernels (*kFamilies[])() = {
     batch_norm_kernels,
     convolution_kernels,
     creation_kernels,
+    edge_kernels,
     fft_kernels,
     fused_layer_kernels,
     indexing_kernels,

@@ -9,6 +9,7 @@ Kernels attention_kernels();
 Kernels batch_norm_kernels();
 Kernels convolution_kernels();
 Kernels creation_kernels();
+Kernels edge_kernels();
 Kernels fft_kernels();
 Kernels fused_layer_kernels();
 Kernels indexing_kernels();

@@ -1,0 +1,104 @@
+"""Where the entries of a sparse tensor lie. This bookkeeping is NumPy's, on the host; values stay in tensors."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sampan import _C
+from sampan._typing import Tensor
+from sampan.framework import dtypes
+
+_KEY_LIMIT = 2**63
+
+
+def as_index(array: np.ndarray) -> Tensor:
+    return _C.from_numpy(np.asarray(array, np.int64), dtypes.int64)
+
+
+def integer_array(op: str, name: str, data: Any, rank: int) -> np.ndarray:
+    """A user's indices as a new int64 array."""
+    array = data.numpy() if isinstance(data, Tensor) else np.array(data)
+    if array.size and (array.dtype.kind not in "iu" or getattr(data, "dtype", None) is dtypes.bfloat16):
+        raise TypeError(f"{op}: {name} must hold integers, not {getattr(data, 'dtype', array.dtype)}")
+    if array.ndim != rank:
+        raise ValueError(f"{op}: {name} must be {rank}-D, not of shape {list(array.shape)}")
+    return array.astype(np.int64, copy=False)
+
+
+def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The runs of `counts` integers from each of `starts`, joined."""
+    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+
+
+def _ranks(keys: np.ndarray) -> np.ndarray:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+class Pattern:
+    """The coordinates of the entries, [axes, entries], within `sizes`. It never changes, so tensors share it."""
+
+    def __init__(self, coords: np.ndarray, sizes: Iterable[int]) -> None:
+        self.coords, self.sizes = coords, tuple(int(size) for size in sizes)
+        # What convolutions have worked out for these sites, by their settings.
+        self.neighbours: dict[Any, Any] = {}
+        self._offsets: dict[tuple[int, ...], Tensor] = {}
+
+    def __len__(self) -> int:
+        return self.coords.shape[1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pattern, (self.coords, self.sizes)
+
+    def along(self, axes: Iterable[int]) -> Pattern:
+        axes = list(axes)
+        return Pattern(self.coords[axes], [self.sizes[axis] for axis in axes])
+
+    def equals(self, other: Pattern) -> bool:
+        return self is other or (self.sizes == other.sizes and np.array_equal(self.coords, other.coords))
+
+    def check_countable(self, op: str) -> None:
+        if math.prod(self.sizes) >= _KEY_LIMIT:
+            raise ValueError(f"{op}: the sizes {list(self.sizes)} have 2^63 positions or more")
+
+    @functools.cached_property
+    def keys(self) -> np.ndarray:
+        """Integers in the entries' row-major order: their flat positions, if int64 can count all positions."""
+        keys, bound = np.zeros(len(self), np.int64), 1
+        for row, size in zip(self.coords, self.sizes):
+            if bound * size >= _KEY_LIMIT:
+                keys, row, bound, size = _ranks(keys), _ranks(row), len(self), len(self)
+            keys, bound = keys * size + row, bound * size
+        return keys
+
+    def offsets(self, axes: Iterable[int]) -> Tensor:
+        """The flat position of each entry in a dense tensor that has only these axes."""
+        axes = tuple(axes)
+        if axes not in self._offsets:
+            self._offsets[axes] = as_index(self.along(axes).keys)
+        return self._offsets[axes]
+
+    @functools.cached_property
+    def is_coalesced(self) -> bool:
+        return bool((self.keys[1:] > self.keys[:-1]).all())
+
+    @functools.cached_property
+    def _groups(self) -> tuple[Pattern, np.ndarray]:
+        keys, places = np.unique(self.keys, return_inverse=True)
+        members = np.empty(len(keys), np.int64)
+        members[places] = np.arange(len(self))
+        merged = Pattern(self.coords.take(members, axis=1), self.sizes)
+        vars(merged)["is_coalesced"] = True
+        return merged, places
+
+    def merged(self) -> tuple[Pattern, np.ndarray]:
+        """The distinct coordinates in order, and the place of each entry among them."""
+        return (self, np.arange(len(self))) if self.is_coalesced else self._groups
+
+    @property
+    def has_repeats(self) -> bool:
+        return not self.is_coalesced and len(self._groups[0]) < len(self)
