@@ -60,8 +60,8 @@ def step_of(fw: ModuleType, case: Case) -> Callable[[], Any]:
 
 def digest(result: Any) -> float:
     """A sum of magnitudes that depends on their order."""
-    values = np.abs(result.detach().numpy()).astype("float64").ravel()
-    return float((values * (np.arange(values.size) % 7 + 1)).sum())
+    values = np.abs(result.detach().numpy()).ravel()
+    return sum((first + 1) * float(values[first::7].sum(dtype="float64")) for first in range(7))
 
 
 def measure(framework: str, seconds: str, *names: str) -> Timings:

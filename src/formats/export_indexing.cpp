@@ -71,6 +71,13 @@ Values write_argsort(const Export& op) {
                     {flag("descending", op.attrs<Ordering>().descending), flag("stable", true)});
 }
 
+// Sorting the draws gives another order, but each is as likely.
+Values write_shuffle(const Export& op) {
+  return {op.program.emit_all(op.name, {op.input()},
+                              {int32("axis", 0), flag("descending", false), flag("stable", true)},
+                              {Spec{op.output().shape, DType::kFloat64}, op.output()})[1]};
+}
+
 Values write_top_indices(const Export& op) {
   const auto& ordering = op.attrs<Ordering>();
   return indices_of(op, {as_number(op, op.input()), op.program.cast(op.program.sizes({ordering.count}), DType::kInt32)},
@@ -104,6 +111,7 @@ constexpr ExportRule kRules[] = {
     {&kNonzero, "nonzero", [](const Export& op) -> Values { return {op.emit({op.input()})}; }},
     {&kEmbedding, "embedding", write_embedding},
     {&kArgsort, "argsort", write_argsort},
+    {&kShuffle, "argsort", write_shuffle},
     {&kTopIndices, "topk", write_top_indices},
     {&kArgBest, "", write_arg_best},
     {&kSearchSorted, "searchsorted", write_searchsorted},

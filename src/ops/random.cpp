@@ -6,6 +6,7 @@
 #include <random>
 
 #include "graph/apply.h"
+#include "ops/sorting.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/indexing.h"
@@ -159,7 +160,7 @@ Tensor randint(const Shape& shape, Size low, Size high, const Tensor& key) {
 
 Tensor randperm(Size count, const Tensor& key) {
   check(!known_less(count, 0), "randperm", "n is ", count, "; it cannot be negative");
-  return argsort(uniform({count}, 0, 1, DType::kFloat64, key));
+  return apply(kShuffle, {uniform({count}, 0, 1, DType::kFloat64, key)});
 }
 
 Tensor bernoulli(const Tensor& probabilities, const Tensor& key) {

@@ -65,6 +65,14 @@ const Op kArgsort{
     },
 };
 
+const Op kShuffle{
+    .name = "shuffle",
+    .traits = kConstant,
+    .infer = [](const Call& call) -> Specs {
+      return {Spec{call.input().shape(), DType::kInt64}};
+    },
+};
+
 const Op kTopIndices{
     .name = "top_indices",
     .traits = kConstant,

@@ -16,6 +16,9 @@ struct Ordering {
 // Each gives indices alone. kArgBest is argmax if descending, or else argmin, and keeps the axis.
 extern const Op kArgsort, kTopIndices, kArgBest;
 
+// A random order of the positions of a float64 vector of uniform draws from [0, 1).
+extern const Op kShuffle;
+
 struct SearchSorted {
   bool right = false;
 };

@@ -78,7 +78,7 @@ CASES = [
     *both_ways(
         "take_along_axis/tokens",
         [normal(16, 196, 768), integers(16, 49, 1, high=196)],
-        lambda fw, x, i: fw.take_along_axis(x, i.expand([16, 49, 768]), 1),
+        lambda fw, x, i: fw.take_along_axis(x, i, 1),
         lambda fw, x, i: fw.gather(x, 1, i.expand([16, 49, 768])),
     ),
     *both_ways(

@@ -33,7 +33,7 @@ CASES = [
     topk("columns", normal(8400, 80), 13, 0),
     Case("argmax/vocabulary", [normal(32, 50257)], lambda fw, x: fw.argmax(x, -1)),
     Case("argmax/channels", [normal(2, 19, 128, 256)], lambda fw, x: fw.argmax(x, 1)),
-    Case("unique/ids", [integers(200_000, high=50_000)], lambda fw, x: fw.unique(x, return_inverse=True)),
+    Case("unique/ids", [integers(16_384, high=2000)], lambda fw, x: fw.unique(x, return_inverse=True)),
     Case("unique/labels", [integers(512, 512, high=19)], lambda fw, x: fw.unique(x)),
     Case("randperm/samples", [], lambda fw: fw.randperm(200_000), compares=False),
 ]

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cpu/convolution_float64.h"
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/convolution_table.h"
 #include "backends/cpu/isa/image_table.h"
@@ -12,70 +13,11 @@
 namespace sampan::cpu {
 namespace {
 
+using float64::forward;
+using float64::input_grad;
+using float64::weight_grad;
+
 constexpr int64_t kGrain = 1 << 15;
-
-int64_t input_pixels(const Window& window) { return window.batch * window.height.input * window.width.input; }
-int64_t output_pixels(const Window& window) { return window.batch * window.height.output * window.width.output; }
-
-template <class T>
-void fill_pixels(int64_t pixels, int64_t channels, const T* bias, T* to) {
-  for (int64_t pixel = 0; pixel < pixels; ++pixel, to += channels) {
-    for (int64_t channel = 0; channel < channels; ++channel) to[channel] = bias != nullptr ? bias[channel] : T(0);
-  }
-}
-
-// The position that an output's tap reads, or -1 in the padding.
-int64_t tap_position(const WindowAxis& axis, int64_t output, int64_t tap) {
-  const int64_t position = output * axis.stride - axis.pad + tap * axis.dilation;
-  return position >= 0 && position < axis.input ? position : -1;
-}
-
-// Calls `term(x index, weight index, y index)` for each product. Tasks take a range of output channels, or else of
-// images, so that no two of them add to the same element.
-template <class Term>
-void for_each_product(const Window& window, bool split_images, Term term) {
-  const WindowAxis& height = window.height;
-  const WindowAxis& width = window.width;
-  const int64_t inputs = window.in_channels / window.groups;
-  const int64_t outputs = window.out_channels / window.groups;
-  const int64_t taps = height.kernel * width.kernel;
-  const int64_t area = height.output * width.output;
-  const int64_t count = split_images ? window.batch : window.out_channels;
-  const int64_t work = output_pixels(window) * window.out_channels * inputs * taps / count;
-  parallel_for(count, 1 + kGrain / work, [&](int64_t begin, int64_t end) {
-    const int64_t last_pixel = (split_images ? end : window.batch) * area;
-    for (int64_t pixel = split_images ? begin * area : 0; pixel < last_pixel; ++pixel) {
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        const int64_t row = tap_position(height, pixel % area / width.output, tap / width.kernel);
-        const int64_t column = tap_position(width, pixel % width.output, tap % width.kernel);
-        if (row < 0 || column < 0) continue;
-        const int64_t source = ((pixel / area * height.input + row) * width.input + column) * window.in_channels;
-        for (int64_t o = split_images ? 0 : begin; o < (split_images ? window.out_channels : end); ++o) {
-          const int64_t first = source + o / outputs * inputs;
-          for (int64_t i = 0; i < inputs; ++i) {
-            term(first + i, (o * inputs + i) * taps + tap, pixel * window.out_channels + o);
-          }
-        }
-      }
-    }
-  });
-}
-
-void forward(const Window& window, const double* x, const double* weight, const double* bias, double* y) {
-  fill_pixels(output_pixels(window), window.out_channels, bias, y);
-  for_each_product(window, false, [=](int64_t i, int64_t w, int64_t o) { y[o] += x[i] * weight[w]; });
-}
-
-void input_grad(const Window& window, const double* y, const double* weight, const double* bias, double* x) {
-  fill_pixels(input_pixels(window), window.in_channels, bias, x);
-  for_each_product(window, true, [=](int64_t i, int64_t w, int64_t o) { x[i] += y[o] * weight[w]; });
-}
-
-void weight_grad(const Window& window, const double* x, const double* y, double* weight) {
-  const int64_t filter = window.in_channels / window.groups * window.height.kernel * window.width.kernel;
-  std::fill_n(weight, window.out_channels * filter, 0.0);
-  for_each_product(window, false, [=](int64_t i, int64_t w, int64_t o) { weight[w] += x[i] * y[o]; });
-}
 
 bool is_depthwise(const Window& window) {
   return window.groups == window.in_channels && window.groups == window.out_channels;

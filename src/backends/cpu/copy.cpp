@@ -1,4 +1,5 @@
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/runs.h"
 #include "graph/fusion.h"
 #include "graph/layout.h"
 
@@ -11,6 +12,17 @@ const FusedKernel& cast_kernel(const Tensor& source, DType dtype) {
 }
 
 }  // namespace
+
+void copy_rows(std::byte* to, int64_t to_stride, const std::byte* from, int64_t from_stride, int64_t rows,
+               int64_t bytes) {
+  const auto copy_each = [=](auto copy_row) {
+    for (int64_t row = 0; row < rows; ++row) copy_row(to + row * to_stride, from + row * from_stride);
+  };
+  if (bytes == 1) return copy_each([](std::byte* target, const std::byte* source) { *target = *source; });
+  if (bytes == 2) return copy_each([](std::byte* target, const std::byte* source) { std::memcpy(target, source, 2); });
+  if (bytes == 4) return copy_each([](std::byte* target, const std::byte* source) { std::memcpy(target, source, 4); });
+  with_run_copier(bytes, copy_each);
+}
 
 void reduce_into(const Tensor& x, const Tensor& target, Reducer reducer) {
   cast_kernel(x, target.dtype()).run(x.dims(), {&x, 1}, {&target, 1}, reducer);

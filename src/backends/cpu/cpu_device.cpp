@@ -26,6 +26,7 @@ constexpr Kernels (*kFamilies[])() = {
     matmul_kernels,
     movement_kernels,
     nms_kernels,
+    nonzero_kernels,
     pooling_kernels,
     random_kernels,
     recurrent_kernels,

@@ -17,6 +17,7 @@ Kernels layer_norm_kernels();
 Kernels matmul_kernels();
 Kernels movement_kernels();
 Kernels nms_kernels();
+Kernels nonzero_kernels();
 Kernels pooling_kernels();
 Kernels random_kernels();
 Kernels recurrent_kernels();

@@ -2,169 +2,80 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/lanes.h"
-#include "backends/cpu/scratch_vector.h"
+#include "backends/cpu/picks.h"
+#include "backends/cpu/runs.h"
 #include "core/elements.h"
 #include "core/thread_pool.h"
-#include "ops/indexing.h"
 
 namespace sampan::cpu {
 namespace {
 
-using Offsets = ScratchVector<int64_t>;
+using Pick = Picks (*)(const Tensor& x, const Tensor& index, const Indexing&);
 
-// An axis that indices name positions on.
-struct IndexedAxis {
-  int number = 0;
-  int64_t size = 0;
-  int64_t stride = 0;
-  const Indexing* how = nullptr;
+// The hardware cannot guess where runs start, so each is fetched this many runs ahead.
+constexpr int64_t kLookahead = 8;
+constexpr int64_t kLine = 64;
 
-  // Adds what every `step`th index means to the offsets.
-  void add_positions(Offsets& offsets, const int64_t* indices, int64_t step) const {
-    const int64_t count = size;
-    const int64_t lowest = how->allows_negative ? -count : 0;
-    const int64_t distance = stride;
-    int64_t at = 0;
-    for (int64_t& offset : offsets) {
-      const int64_t index = indices[at];
-      if (index < lowest || index >= count) [[unlikely]] {
-        fail(ErrorKind::kIndex, how->caller, "index ", indices[at], " is out of range for axis ", number, " of size ",
-             size);
-      }
-      offset += (index < 0 ? index + count : index) * distance;
-      at += step;
+void prefetch_run(const void* run, int64_t bytes) {
+  for (int64_t at = 0; at < std::min(bytes, 4 * kLine); at += kLine) {
+    __builtin_prefetch(static_cast<const std::byte*>(run) + at);
+  }
+}
+
+void gather_batch(const Tensor& x, const Picks::Batch& batch, int64_t run, const Tensor& result) {
+  const int64_t count = batch.count, item = item_size(x.dtype()), bytes = run * item;
+  const int64_t* starts = batch.starts;
+  const std::byte* source = data_of(x) + batch.base * item;
+  std::byte* target = data_of(result) + batch.first * bytes;
+  if (run == 1) {
+    return with_sized_type(x.dtype(), [=]<class T>() {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < count; ++i)
+        reinterpret_cast<T*>(target)[i] = reinterpret_cast<const T*>(source)[starts[i]];
+    });
+  }
+  with_run_copier(bytes, [=](auto copy_run) {
+    for (int64_t i = 0; i < count; ++i) {
+      if (bytes >= kLine && i + kLookahead < count) prefetch_run(source + starts[i + kLookahead] * item, bytes);
+      copy_run(target + i * bytes, source + starts[i] * item);
     }
-  }
-};
-
-// The elements that an index picks, in the order of the read's result: from each of `bases`, a dense run at each of
-// the starts.
-struct Selection {
-  Offsets bases{0};
-  Offsets starts{};
-  int64_t run = 1;
-  // If each base has indices of its own, they are added to the starts, and checked, as it is reached.
-  Tensor own_indices{};
-  IndexedAxis axis{};
-
-  int64_t runs() const { return std::ssize(bases) * std::ssize(starts); }
-
-  const Offsets& starts_of(int64_t base, Offsets& spare) const {
-    if (!own_indices.defined()) return starts;
-    spare = starts;
-    axis.add_positions(spare, data_of<int64_t>(own_indices) + base * std::ssize(starts), 1);
-    return spare;
-  }
-};
-
-using Select = Selection (*)(const Tensor& x, const Tensor& index, const Indexing&);
-
-// Replaces each offset with those of the block of axes [first, last) that begins there.
-void spread(Offsets& offsets, const Ints& dims, const Ints& strides, int first, int last) {
-  for (int axis = first; axis < last; ++axis) {
-    const int64_t size = dims[axis];
-    if (size == 1) continue;
-    Offsets wider(offsets.size() * static_cast<size_t>(size));
-    int64_t* next = wider.data();
-    for (const int64_t offset : offsets) {
-      for (int64_t i = 0; i < size; ++i) *next++ = offset + i * strides[axis];
-    }
-    offsets = std::move(wider);
-  }
-}
-
-// `count` groups of coordinates on the `depth` axes from `first`. It checks them all before any is used, so a write
-// in place that fails has changed nothing.
-Selection select_blocks(const Tensor& x, const Tensor& index, int64_t count, int first, int depth,
-                        const Indexing& how) {
-  const Ints dims = x.dims();
-  const Ints strides = strides_of(x);
-  const Tensor coordinates = row_major(index);
-  Selection selection{.starts = Offsets(static_cast<size_t>(count))};
-  for (int i = 0; i < depth && count > 0; ++i) {
-    const IndexedAxis axis{first + i, dims[first + i], strides[first + i], &how};
-    axis.add_positions(selection.starts, data_of<int64_t>(coordinates) + i, depth);
-  }
-  if (count == 0 || x.numel() == 0) return {};
-  int dense = x.rank();
-  while (dense > first + depth && (dims[dense - 1] == 1 || strides[dense - 1] == selection.run)) {
-    selection.run *= dims[--dense];
-  }
-  spread(selection.bases, dims, strides, 0, first);
-  spread(selection.starts, dims, strides, first + depth, dense);
-  return selection;
-}
-
-Selection select_on_axis(const Tensor& x, const Tensor& index, const Indexing& how) {
-  return select_blocks(x, index, index.numel(), how.axis, 1, how);
-}
-
-Selection select_coordinates(const Tensor& x, const Tensor& index, const Indexing& how) {
-  const int64_t count = element_count(Shape(index.shape().begin(), index.shape().end() - 1)).value();
-  return select_blocks(x, index, count, 0, static_cast<int>(index.dim(-1)), how);
-}
-
-Selection select_along_axis(const Tensor& x, const Tensor& index, const Indexing& how) {
-  if (index.numel() == 0) return {};
-  Ints strides = strides_of(x);
-  Selection selection{.starts = {0},
-                      .own_indices = row_major(index),
-                      .axis = {how.axis, x.dim(how.axis), std::exchange(strides[how.axis], 0), &how}};
-  spread(selection.bases, index.dims(), strides, 0, how.axis);
-  spread(selection.starts, index.dims(), strides, how.axis, x.rank());
-  return selection;
-}
-
-// Copies the runs numbered [begin, end) to their place in the result.
-template <class T>
-void gather_runs(const T* x, const Selection& selection, int64_t begin, int64_t end, T* result) {
-  const int64_t per_base = std::ssize(selection.starts);
-  const int64_t run = selection.run;
-  Offsets spare;
-  for (int64_t base = begin / per_base; base * per_base < end; ++base) {
-    const T* source = x + selection.bases[static_cast<size_t>(base)];
-    const int64_t* starts = selection.starts_of(base, spare).data();
-    T* target = result + base * per_base * run;
-    const int64_t first = std::max<int64_t>(begin - base * per_base, 0);
-    const int64_t last = std::min(end - base * per_base, per_base);
-    if (run == 1) {
-      for (int64_t i = first; i < last; ++i) target[i] = source[starts[i]];
-    } else {
-      for (int64_t i = first; i < last; ++i) std::copy_n(source + starts[i], run, target + i * run);
-    }
-  }
-}
-
-template <Select kSelect>
-void read(const Call& call, Outputs outputs) {
-  const Tensor& x = call.input();
-  allocate(outputs[0]);
-  const Selection selection = kSelect(x, call.input(1), call.attrs<Indexing>());
-  if (selection.runs() == 0) return;
-  parallel_for(selection.runs(), items_per_thread(selection.run), [&](int64_t begin, int64_t end) {
-    with_sized_type(x.dtype(),
-                    [&]<class T>() { gather_runs(data_of<T>(x), selection, begin, end, data_of<T>(outputs[0])); });
   });
 }
 
-// The part of a write that one thread does: the columns [first, last) of every run of one base.
+template <Pick kPick>
+void read(const Call& call, Outputs outputs) {
+  const Tensor& x = call.input();
+  allocate(outputs[0]);
+  const Picks picks = kPick(x, call.input(1), call.attrs<Indexing>());
+  if (picks.runs() == 0) return picks.check_indices();
+  parallel_for(picks.runs(), items_per_thread(picks.run_length() + 3), [&](int64_t begin, int64_t end) {
+    picks.for_each_batch(begin, end,
+                         [&](const Picks::Batch& batch) { gather_batch(x, batch, picks.run_length(), outputs[0]); });
+  });
+}
+
+// A piece of a write: the first `width` elements from each start. Their values are `run` apart.
 struct Strip {
   std::byte* target;
   const std::byte* values;
-  const Offsets& starts;
+  const int64_t* starts;
+  int64_t count;
   int64_t run;
-  int64_t first;
-  int64_t last;
+  int64_t width;
 };
 
 template <class T, class Merge>
 void merge_strip(const Strip& strip, Merge merge) {
-  const int64_t width = strip.last - strip.first;
-  const int64_t run = strip.run;
-  const T* values = reinterpret_cast<const T*>(strip.values) + strip.first;
-  T* const base = reinterpret_cast<T*>(strip.target) + strip.first;
-  for (const int64_t start : strip.starts) {
-    T* target = base + start;
+  const auto [bytes, value_bytes, starts, count, run, width] = strip;
+  const T* values = reinterpret_cast<const T*>(value_bytes);
+  T* const base = reinterpret_cast<T*>(bytes);
+  if (run == 1) {
+    for (int64_t i = 0; i < count; ++i) base[starts[i]] = merge(base[starts[i]], values[i]);
+    return;
+  }
+  for (int64_t at = 0; at < count; ++at, values += run) {
+    if (at + kLookahead < count) prefetch_run(base + starts[at + kLookahead], width * int64_t{sizeof(T)});
+    T* target = base + starts[at];
     // A fixed count is what the compiler vectorises.
     constexpr int64_t kBlock = 4;
     int64_t i = 0;
@@ -174,7 +85,6 @@ void merge_strip(const Strip& strip, Merge merge) {
       for (int64_t j = 0; j < kBlock; ++j) target[i + j] = merged[j];
     }
     for (; i < width; ++i) target[i] = merge(target[i], values[i]);
-    values += run;
   }
 }
 
@@ -203,93 +113,74 @@ void write_strip(const Strip& strip, DType dtype, Combine combine) {
   });
 }
 
-// Threads share out the bases, or else the columns, so that each element gets its values in the index's order.
-void scatter(const Tensor& target, const Selection& selection, const Tensor& value, Combine combine) {
-  if (selection.runs() == 0) return;
+// Threads share out runs that cannot meet, or else columns, so that each element gets its values in the index's order.
+void scatter(const Tensor& target, const Picks& picks, const Tensor& value, Combine combine) {
+  if (picks.runs() == 0) return picks.check_indices();
   const Tensor values = row_major(value, target.dtype());
-  const int64_t item = item_size(target.dtype());
-  const int64_t per_base = std::ssize(selection.starts) * selection.run;
-  const auto write_columns = [&](int64_t base, int64_t first, int64_t last, Offsets& spare) {
-    write_strip(
-        {data_of(target) + selection.bases[static_cast<size_t>(base)] * item, data_of(values) + base * per_base * item,
-         selection.starts_of(base, spare), selection.run, first, last},
-        target.dtype(), combine);
-  };
-  if (selection.bases.size() > 1) {
-    parallel_for(std::ssize(selection.bases), items_per_thread(per_base), [&](int64_t begin, int64_t end) {
-      Offsets spare;
-      for (int64_t base = begin; base < end; ++base) write_columns(base, 0, selection.run, spare);
+  const int64_t item = item_size(target.dtype()), run = picks.run_length();
+  const auto write_part = [&](int64_t begin, int64_t end, int64_t first_column, int64_t last_column) {
+    picks.for_each_batch(begin, end, [&](const Picks::Batch& batch) {
+      write_strip({data_of(target) + (batch.base + first_column) * item,
+                   data_of(values) + (batch.first * run + first_column) * item, batch.starts, batch.count, run,
+                   last_column - first_column},
+                  target.dtype(), combine);
     });
-  } else {
-    constexpr int64_t kFewestColumns = 64;
-    parallel_for(selection.run, std::max(kFewestColumns, items_per_thread(std::ssize(selection.starts))),
-                 [&](int64_t first, int64_t last) {
-                   Offsets spare;
-                   write_columns(0, first, last, spare);
-                 });
+  };
+  constexpr int64_t kFewestColumns = 64;
+  const Picks::Partition parts = picks.partition();
+  if (parts.size == 1) {
+    return parallel_for(run, std::max(kFewestColumns, items_per_thread(picks.runs())),
+                        [&](int64_t first, int64_t last) { write_part(0, picks.runs(), first, last); });
   }
+  const int64_t fewest = parts.outer > 1 ? kFewestColumns / (parts.inner * run) : 1;
+  const int64_t grain = std::max(fewest, items_per_thread(parts.outer * parts.inner * (run + 3)));
+  parallel_for(parts.size, grain, [&](int64_t begin, int64_t end) {
+    if (end - begin == parts.size) return write_part(0, picks.runs(), 0, run);
+    for (int64_t row = 0; row < parts.outer; ++row) {
+      write_part((row * parts.size + begin) * parts.inner, (row * parts.size + end) * parts.inner, 0, run);
+    }
+  });
 }
 
-template <Select kSelect>
+template <Pick kPick>
 void write(const Call& call, Outputs outputs) {
   const auto& how = call.attrs<Indexing>();
   const Tensor& result = outputs[0];
   const bool widens = how.combine != Combine::kAssign && is_narrow_float(result.dtype());
   const Tensor target = widens ? make_tensor({result.shape(), DType::kFloat32}, result.device()) : result;
   allocate(target);
-  const Selection selection = kSelect(target, call.input(1), how);
   if (call.input().defined()) {
     copy(call.input(), target);
   } else {
     fill(target, 0);
   }
-  scatter(target, selection, call.input(2), how.combine);
+  scatter(target, kPick(target, call.input(1), how), call.input(2), how.combine);
   if (widens) {
     allocate(result);
     copy(target, result);
   }
 }
 
+// All indices are checked before any is used, so a write that fails has changed nothing.
 void write_in_place(const Call& call, Outputs outputs) {
   allocate(outputs[0]);
   const Tensor& x = call.input();
-  scatter(x, select_coordinates(x, call.input(1), call.attrs<Indexing>()), call.input(2), Combine::kAssign);
-}
-
-void find_nonzero(const Call& call, Outputs outputs) {
-  const Tensor mask = row_major(call.input());
-  const auto* flags = data_of<uint8_t>(mask);
-  const int rank = mask.rank();
-  const int64_t count = mask.numel() - std::count(flags, flags + mask.numel(), 0);
-  auto* next = allocate<int64_t>(outputs[0], {count, rank});
-  if (rank == 0 || count == 0) return;
-  const int64_t* const end = next + count * rank;
-  const Ints dims = mask.dims();
-  const int64_t width = dims.back();
-  for (Ints row(rank - 1, 0); next != end; flags += width) {
-    // Writing every column and advancing only past the chosen ones leaves no branch to mispredict.
-    int64_t* const first = next;
-    for (int64_t column = 0; column < width && next != end; ++column) {
-      next[rank - 1] = column;
-      next += static_cast<int64_t>(flags[column] != 0) * rank;
-    }
-    for (int axis = 0; axis < rank - 1; ++axis) {
-      for (int64_t* found = first; found != next; found += rank) found[axis] = row[axis];
-    }
-    for (int axis = rank - 2; axis >= 0 && ++row[axis] == dims[axis]; --axis) row[axis] = 0;
+  const bool is_own_index = state_of(x).storage.get() == state_of(call.input(1)).storage.get();
+  const Tensor index = is_own_index ? make_tensor(call.input(1).spec(), x.device()) : call.input(1);
+  if (is_own_index) {
+    allocate(index);
+    copy(call.input(1), index);
   }
+  const Picks picks = Picks::at_coordinates(x, index, call.attrs<Indexing>());
+  picks.check_indices();
+  scatter(x, picks, call.input(2), Combine::kAssign);
 }
 
 constexpr Kernel kKernels[] = {
-    {&kIndexSelect, read<select_on_axis>},
-    {&kIndexUpdate, write<select_on_axis>},
-    {&kGatherNd, read<select_coordinates>},
-    {&kScatterNd, write<select_coordinates>},
-    {&kScatterNdInPlace, write_in_place},
-    {&kTakeAlongAxis, read<select_along_axis>},
-    {&kPutAlongAxis, write<select_along_axis>},
-    {&kReduceAlongAxis, write<select_along_axis>},
-    {&kNonzero, find_nonzero},
+    {&kIndexSelect, read<Picks::on_axis>},      {&kIndexUpdate, write<Picks::on_axis>},
+    {&kGatherNd, read<Picks::at_coordinates>},  {&kScatterNd, write<Picks::at_coordinates>},
+    {&kScatterNdInPlace, write_in_place},       {&kTakeAlongAxis, read<Picks::along_axis>},
+    {&kPutAlongAxis, write<Picks::along_axis>}, {&kReduceAlongAxis, write<Picks::along_axis>},
 };
 
 }  // namespace

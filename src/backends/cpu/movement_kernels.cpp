@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/runs.h"
+#include "core/thread_pool.h"
 #include "ops/movement.h"
 
 namespace sampan::cpu {
@@ -14,9 +16,50 @@ Tensor window(const Tensor& x, const Ranges& ranges) {
   return restride(x, sliced_shape(x.shape(), ranges), placement.strides, x.shape().contains(0) ? 0 : placement.offset);
 }
 
+// Copies the parts into the whole or out of it in one sweep, if all are dense in one order, and says whether it did.
+bool exchange_dense(const Tensor& whole, std::span<const Tensor> parts, int axis, bool joins) {
+  const auto all_are = [&](bool (*is_dense)(const Tensor&)) {
+    return is_dense(whole) && std::ranges::all_of(parts, [&](const Tensor& part) {
+             return part.dtype() == whole.dtype() && is_dense(part);
+           });
+  };
+  if (whole.numel() == 0) return true;
+  const bool is_first = all_are(is_row_major);
+  if (!is_first && (whole.rank() < 3 || !all_are(is_channels_last))) return false;
+  const int64_t item = item_size(whole.dtype());
+  const int64_t step = (is_first ? row_major_strides(whole.dims()) : channels_last_strides(whole.dims()))[axis] * item;
+  const int64_t width = whole.dim(axis) * step, rows = whole.numel() * item / width;
+  // Rows go in bands, so that the whole's lines are still cached when the next part reaches them.
+  constexpr int64_t kBandBytes = 16 << 10, kBytesPerThread = 96 << 10, kFewestRows = 32;
+  const int64_t band = std::max<int64_t>(kBandBytes / width, 1);
+  const auto exchange = [&](int64_t top, int64_t bottom, int64_t left, int64_t right) {
+    for (int64_t row = top; row < bottom; row += band) {
+      int64_t start = 0;
+      for (const Tensor& part : parts) {
+        const int64_t size = part.dim(axis) * step, first = std::max(start, left), last = std::min(start + size, right);
+        if (first < last) {
+          std::byte *outer = data_of(whole) + row * width + first, *inner = data_of(part) + row * size + first - start;
+          const int64_t count = std::min(band, bottom - row);
+          joins ? copy_rows(outer, width, inner, size, count, last - first)
+                : copy_rows(inner, size, outer, width, count, last - first);
+        }
+        start += size;
+      }
+    }
+  };
+  if (rows >= kFewestRows || rows % thread_count() == 0) {
+    parallel_for(rows, kBytesPerThread / width + 1,
+                 [&](int64_t top, int64_t bottom) { exchange(top, bottom, 0, width); });
+  } else {
+    parallel_for(width, kBytesPerThread / rows, [&](int64_t left, int64_t right) { exchange(0, rows, left, right); });
+  }
+  return true;
+}
+
 void run_concat(const Call& call, Outputs outputs) {
   attach_storage(outputs[0], std::ranges::any_of(call.inputs, has_channels_last_storage));
   const int axis = call.attrs<Concat>().axis;
+  if (exchange_dense(outputs[0], call.inputs, axis, true)) return;
   Size start = 0;
   for (const Tensor& part : call.inputs) {
     copy(part, window(outputs[0], {{axis, start, start + part.size(axis)}}));
@@ -26,9 +69,10 @@ void run_concat(const Call& call, Outputs outputs) {
 
 void run_split(const Call& call, Outputs outputs) {
   const int axis = call.attrs<Split>().axis;
+  for (const Tensor& part : outputs) attach_storage(part, has_channels_last_storage(call.input()));
+  if (exchange_dense(call.input(), outputs, axis, false)) return;
   Size start = 0;
   for (const Tensor& part : outputs) {
-    attach_storage(part, has_channels_last_storage(call.input()));
     copy(window(call.input(), {{axis, start, start + part.size(axis)}}), part);
     start += part.size(axis);
   }

@@ -1,11 +1,10 @@
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/key_sorter.h"
 #include "backends/cpu/lanes.h"
-#include "backends/cpu/scratch_vector.h"
 #include "core/elements.h"
 #include "core/thread_pool.h"
 #include "ops/sorting.h"
@@ -21,7 +20,7 @@ uint64_t key_of(T value) {
     constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
     const auto bits = std::bit_cast<Bits>(value + T(0));  // The sum turns -0 into 0.
     const Bits flipped = bits ^ ((Bits{0} - bits / kSign) | kSign);
-    return std::isnan(value) ? ~Bits{0} : flipped;
+    return flipped | (Bits{0} - Bits{std::isnan(value)});
   } else {
     return static_cast<uint64_t>(value) - static_cast<uint64_t>(std::numeric_limits<T>::min());
   }
@@ -37,64 +36,65 @@ void with_real_elements(const Tensor& x, Visit&& visit) {
 
 Tensor comparable(const Tensor& x) { return row_major(x, widened(x.dtype())); }
 
-struct Entry {
-  uint64_t key;
-  int64_t index;
-  friend bool operator<(const Entry& a, const Entry& b) { return a.key != b.key ? a.key < b.key : a.index < b.index; }
-};
-using Entries = ScratchVector<Entry>;
-
-// Least significant byte first, skipping the bytes that all keys share.
-void radix_sort(Entries& entries, Entries& spare) {
-  uint64_t varying = 0;
-  for (const Entry& entry : entries) varying |= entry.key ^ entries[0].key;
-  spare.resize(entries.size());
-  for (int shift = 0; shift < 64; shift += 8) {
-    if ((varying >> shift & 0xff) == 0) continue;
-    std::array<size_t, 256> places{};
-    for (const Entry& entry : entries) ++places[entry.key >> shift & 0xff];
-    size_t total = 0;
-    for (size_t& place : places) total += std::exchange(place, total);
-    for (const Entry& entry : entries) spare[places[entry.key >> shift & 0xff]++] = entry;
-    entries.swap(spare);
-  }
+// The keys of `count` elements from `first` on, flipped for a descending order.
+void find_keys(const Tensor& x, int64_t first, int64_t count, bool descending, uint64_t* keys) {
+  const uint64_t flip = descending ? ~uint64_t{0} : 0;
+  with_real_elements(x, [=](const auto* values) {
+    // A fixed count is what the compiler vectorises.
+    constexpr int64_t kBlock = 16;
+    int64_t i = 0;
+    for (; i + kBlock <= count; i += kBlock) {
+      uint64_t block[kBlock];
+      for (int64_t j = 0; j < kBlock; ++j) block[j] = key_of(values[first + i + j]) ^ flip;
+      std::copy_n(block, kBlock, keys + i);
+    }
+    for (; i < count; ++i) keys[i] = key_of(values[first + i]) ^ flip;
+  });
 }
 
-void sort_first(int64_t count, Entries& entries, Entries& spare) {
-  constexpr int64_t kFewestForRadix = 96;
-  constexpr int64_t kHeapShare = 32;
-  if (count * kHeapShare <= std::ssize(entries)) {
-    std::partial_sort(entries.begin(), entries.begin() + count, entries.end());
-  } else if (std::ssize(entries) < kFewestForRadix) {
-    std::sort(entries.begin(), entries.end());
-  } else {
-    radix_sort(entries, spare);
-  }
+// A row-major [outer, rows, columns] as [outer, columns, rows], into `target`'s memory.
+void swap_last_axes(const Tensor& x, int64_t outer, int64_t rows, int64_t columns, const Tensor& target) {
+  const Shape shape{outer, columns, rows};
+  copy(restride(x, shape, {rows * columns, 1, columns}), restride(target, shape, {rows * columns, rows, 1}));
+}
+
+Tensor allocated_like(const Tensor& x) {
+  Tensor result = make_tensor(x.spec(), x.device());
+  allocate(result);
+  return result;
 }
 
 // The output's size on the axis says how many indices are wanted.
 void sorted_indices(const Call& call, Outputs outputs) {
   const auto& ordering = call.attrs<Ordering>();
-  auto* indices = allocate<int64_t>(outputs[0]);
+  allocate(outputs[0]);
   if (outputs[0].numel() == 0) return;
-  const Tensor x = comparable(call.input());
-  const Lanes lanes(x, ordering.axis);
-  const int64_t count = outputs[0].dim(ordering.axis);
-  const uint64_t flip = ordering.descending ? ~uint64_t{0} : 0;
-  parallel_for(lanes.count(), items_per_thread(8 * lanes.length), [&](int64_t begin, int64_t end) {
-    Entries entries(static_cast<size_t>(lanes.length));
-    Entries spare;
+  const Tensor dense = comparable(call.input());
+  const Lanes lanes(dense, ordering.axis);
+  const int64_t length = lanes.length, count = outputs[0].dim(ordering.axis);
+  const Tensor x = lanes.inner > 1 ? allocated_like(dense) : dense;
+  const Tensor indices = lanes.inner > 1 ? allocated_like(outputs[0]) : outputs[0];
+  if (lanes.inner > 1) swap_last_axes(dense, lanes.outer, length, lanes.inner, x);
+  parallel_for(lanes.count(), items_per_thread(4 * length + 16 * count), [&](int64_t begin, int64_t end) {
+    KeySorter sorter(length);
     for (int64_t lane = begin; lane < end; ++lane) {
-      with_real_elements(x, [&, length = lanes.length, stride = lanes.inner](const auto* values) {
-        values += lanes.start(lane, length);
-        Entry* entry = entries.data();
-        for (int64_t i = 0; i < length; ++i) entry[i] = {key_of(values[i * stride]) ^ flip, i};
-      });
-      sort_first(count, entries, spare);
-      int64_t* target = indices + lanes.start(lane, count);
-      for (int64_t i = 0; i < count; ++i) target[i * lanes.inner] = entries[static_cast<size_t>(i)].index;
+      find_keys(x, lane * length, length, ordering.descending, sorter.keys());
+      sorter.find_smallest(count, data_of<int64_t>(indices) + lane * count);
     }
   });
+  if (lanes.inner > 1) swap_last_axes(indices, lanes.outer, lanes.inner, count, outputs[0]);
+}
+
+// Fisher and Yates' shuffle, from the inside out.
+void shuffle(const Call& call, Outputs outputs) {
+  auto* order = allocate<int64_t>(outputs[0]);
+  const Tensor draws = row_major(call.input());
+  const double* fractions = data_of<double>(draws);
+  for (int64_t i = 0, count = draws.numel(); i < count; ++i) {
+    const int64_t other = std::min(static_cast<int64_t>(fractions[i] * static_cast<double>(i + 1)), i);
+    order[i] = i;
+    std::swap(order[i], order[other]);
+  }
 }
 
 template <bool kLargest, class T>
@@ -111,17 +111,44 @@ int64_t best_in_lane(const T* values, int64_t length, int64_t stride) {
   return best;
 }
 
+constexpr int64_t kColumns = 32;
+
+// The same for a block of neighbouring lanes, with no branch.
+template <bool kLargest, class T>
+void best_in_columns(const T* values, int64_t length, int64_t stride, int64_t* indices) {
+  T best[kColumns];
+  int32_t rows[kColumns] = {};
+  std::copy_n(values, kColumns, best);
+  for (int32_t row = 1; row < length; ++row) {
+    const T* next = values + row * stride;
+    for (int64_t j = 0; j < kColumns; ++j) {
+      // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself
+      const bool stays = (kLargest ? next[j] <= best[j] : next[j] >= best[j]) | (best[j] != best[j]);
+      const T value = next[j], before = best[j];
+      best[j] = stays ? before : value;
+      rows[j] += (row - rows[j]) & (static_cast<int32_t>(stays) - 1);
+    }
+  }
+  std::copy_n(rows, kColumns, indices);
+}
+
 void best_indices(const Call& call, Outputs outputs) {
-  const auto& ordering = call.attrs<Ordering>();
+  const bool largest = call.attrs<Ordering>().descending;
   auto* indices = allocate<int64_t>(outputs[0]);
   const Tensor x = comparable(call.input());
-  const Lanes lanes(x, ordering.axis);
-  parallel_for(lanes.count(), items_per_thread(lanes.length), [&](int64_t begin, int64_t end) {
-    with_real_elements(x, [&](const auto* values) {
-      for (int64_t lane = begin; lane < end; ++lane) {
-        const auto* first = values + lanes.start(lane, lanes.length);
-        indices[lane] = ordering.descending ? best_in_lane<true>(first, lanes.length, lanes.inner)
-                                            : best_in_lane<false>(first, lanes.length, lanes.inner);
+  const Lanes lanes(x, call.attrs<Ordering>().axis);
+  const int64_t length = lanes.length, inner = lanes.inner;
+  parallel_for(lanes.count(), items_per_thread(length), [&](int64_t begin, int64_t end) {
+    with_real_elements(x, [&]<class T>(const T* values) {
+      for (int64_t lane = begin; lane < end;) {
+        const T* first = values + lanes.start(lane, length);
+        if (std::min(inner - lane % inner, end - lane) >= kColumns && length <= INT32_MAX) {
+          (largest ? best_in_columns<true, T> : best_in_columns<false, T>)(first, length, inner, indices + lane);
+          lane += kColumns;
+        } else {
+          indices[lane++] =
+              largest ? best_in_lane<true>(first, length, inner) : best_in_lane<false>(first, length, inner);
+        }
       }
     });
   });
@@ -147,10 +174,8 @@ void search_sorted(const Call& call, Outputs outputs) {
 }
 
 constexpr Kernel kKernels[] = {
-    {&kArgsort, sorted_indices},
-    {&kTopIndices, sorted_indices},
-    {&kArgBest, best_indices},
-    {&kSearchSorted, search_sorted},
+    {&kArgsort, sorted_indices}, {&kTopIndices, sorted_indices},  {&kShuffle, shuffle},
+    {&kArgBest, best_indices},   {&kSearchSorted, search_sorted},
 };
 
 }  // namespace

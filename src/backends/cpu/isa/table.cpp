@@ -6,6 +6,7 @@
 #include "backends/cpu/isa/layer_table.h"
 #include "backends/cpu/isa/loop_table.h"
 #include "backends/cpu/isa/matrix_table.h"
+#include "backends/cpu/isa/movement_table.h"
 #include "backends/cpu/isa/random_table.h"
 #include "backends/cpu/isa/recurrent_table.h"
 
@@ -18,6 +19,7 @@ extern "C" [[gnu::visibility("default")]] const sampan::cpu::IsaKernels* sampan_
       .blend = &isa::kBlendKernels,
       .image = &isa::kImageKernels,
       .layers = &isa::kLayerKernels,
+      .movement = &isa::kMovementKernels,
       .random = &isa::kRandomKernels,
       .recurrent = &isa::kRecurrentKernels,
       .multiply_adds = isa::multiply_adds,

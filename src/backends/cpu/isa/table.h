@@ -10,6 +10,7 @@ struct ImageKernels;
 struct LayerKernels;
 struct LoopKernels;
 struct MatrixKernels;
+struct MovementKernels;
 struct RandomKernels;
 struct RecurrentKernels;
 
@@ -21,6 +22,7 @@ struct IsaKernels {
   const BlendKernels* blend;
   const ImageKernels* image;
   const LayerKernels* layers;
+  const MovementKernels* movement;
   const RandomKernels* random;
   const RecurrentKernels* recurrent;
   // Keeps this core's float32 units full, from registers, and returns the number of operations that it did.

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/caches.h"
 #include "backends/cpu/tile/loops.h"
+#include "backends/cpu/tile/plain_copy.h"
 #include "core/allocator.h"
 
 namespace sampan::cpu {
@@ -216,6 +217,10 @@ class Evaluator {
 
 }  // namespace
 
-void evaluate(const TileProgram& program, const Walk& walk) { Evaluator(program, walk).run(); }
+void evaluate(const TileProgram& program, const Walk& walk) {
+  const bool only_copies = program.steps.empty() && program.input_count == 1 && program.outputs.size() == 1 &&
+                           program.outputs[0].stored == 0 && walk.streams[1].reduce == nullptr;
+  if (!only_copies || !copy_directly(walk)) Evaluator(program, walk).run();
+}
 
 }  // namespace sampan::cpu

@@ -1,0 +1,125 @@
+#include "backends/cpu/key_sorter.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
+
+namespace sampan::cpu {
+namespace {
+
+constexpr int64_t kMostForRanking = 48;
+constexpr int kWidestDigit = 11;
+
+int width_of(uint64_t value) { return static_cast<int>(std::bit_width(value)); }
+
+// Counts the entries below each one, which takes no branch. They all differ.
+void sort_by_rank(uint64_t* entries, int64_t count) {
+  constexpr int64_t kTogether = 4;
+  uint64_t copies[kMostForRanking + kTogether];
+  std::fill_n(std::copy_n(entries, count, copies), kTogether, 0);
+  for (int64_t first = 0; first < count; first += kTogether) {
+    int64_t ranks[kTogether] = {};
+    for (int64_t other = 0; other < count; ++other) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kTogether; ++i) ranks[i] += copies[other] < copies[first + i] ? 1 : 0;
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kTogether; ++i) {
+      if (first + i < count) entries[ranks[i]] = copies[first + i];
+    }
+  }
+}
+
+}  // namespace
+
+KeySorter::KeySorter(int64_t length)
+    : length_(length),
+      position_bits_(std::max(width_of(static_cast<uint64_t>(length)), 64 - 3 * kWidestDigit)),
+      memory_(3 * static_cast<size_t>(length) * sizeof(uint64_t)),
+      keys_(memory_.as<uint64_t>()),
+      entries_(keys_ + length),
+      spare_(entries_ + length) {}
+
+void KeySorter::find_smallest(int64_t count, int64_t* positions) {
+  sort(entries_, keep_candidates(count));
+  std::copy_n(entries_, count, positions);
+}
+
+// Deals the keys into groups. As `count` groups have a key within the bound, no key beyond it can be wanted.
+int64_t KeySorter::keep_candidates(int64_t count) {
+  const uint64_t* keys = keys_;
+  uint64_t *entries = entries_, *least = spare_;
+  const int64_t length = length_, groups = (2 * count + 7) / 8 * 8;
+  if (2 * groups > length) {
+    std::iota(entries, entries + length, 0);
+    return length;
+  }
+  std::copy_n(keys, groups, least);
+  int64_t first = groups;
+  for (; first + 2 * groups <= length; first += 2 * groups) {
+    const uint64_t *one = keys + first, *two = one + groups;
+    for (int64_t i = 0; i < groups; ++i) least[i] = std::min(least[i], std::min(one[i], two[i]));
+  }
+  for (int64_t i = 0; first + i < length && i < groups; ++i) least[i] = std::min(least[i], keys[first + i]);
+  std::nth_element(least, least + count - 1, least + groups);
+  const uint64_t bound = least[count - 1];
+  int64_t kept = 0;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < length; ++i) {
+    entries[kept] = static_cast<uint64_t>(i);
+    kept += keys[i] <= bound ? 1 : 0;
+  }
+  return kept;
+}
+
+// Entries come and go as bare positions, which ascend at first. Keys that tie in their leading bits are sorted again.
+void KeySorter::sort(uint64_t* entries, int64_t count) {
+  const uint64_t* keys = keys_;
+  const int position_bits = position_bits_;
+  uint64_t lowest = ~uint64_t{0}, highest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    lowest = std::min(lowest, keys[entries[i]]);
+    highest = std::max(highest, keys[entries[i]]);
+  }
+  if (lowest == highest) return;
+  const int width = width_of(highest - lowest), dropped = std::max(width + position_bits - 64, 0);
+  for (int64_t i = 0; i < count; ++i) entries[i] |= (keys[entries[i]] - lowest) >> dropped << position_bits;
+  count <= kMostForRanking ? sort_by_rank(entries, count) : radix_sort(entries, count, width - dropped);
+  const uint64_t mask = (uint64_t{1} << position_bits) - 1;
+  if (dropped == 0) {
+    for (int64_t i = 0; i < count; ++i) entries[i] &= mask;
+    return;
+  }
+  for (int64_t first = 0, last = 0; first < count; first = last) {
+    const uint64_t leading = entries[first] | mask;
+    for (; last < count && entries[last] <= leading; ++last) entries[last] &= mask;
+    if (last - first > 1) sort(entries + first, last - first);
+  }
+}
+
+// Least significant digit first. Each pass counts the digits of the next.
+void KeySorter::radix_sort(uint64_t* entries, int64_t count, int bits) {
+  const int widest = std::clamp(width_of(static_cast<uint64_t>(count)), 7, kWidestDigit);
+  const int passes = (bits + widest - 1) / widest, width = (bits + passes - 1) / passes;
+  const uint64_t digits = uint64_t{1} << width, mask = digits - 1;
+  uint64_t tallies[1 << kWidestDigit], places[1 << kWidestDigit];
+  std::fill_n(tallies, digits, 0);
+  uint64_t *from = entries, *to = spare_;
+  int shift = position_bits_;
+  for (int64_t i = 0; i < count; ++i) ++tallies[from[i] >> shift & mask];
+  for (int pass = 1; pass <= passes; ++pass, shift += width, std::swap(from, to)) {
+    for (uint64_t digit = 0, total = 0; digit < digits; ++digit) {
+      places[digit] = total;
+      total += std::exchange(tallies[digit], 0);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const uint64_t entry = from[i], rest = entry >> shift;
+      to[places[rest & mask]++] = entry;
+      if (pass < passes) ++tallies[rest >> width & mask];
+    }
+  }
+  if (from != entries) std::copy_n(from, count, entries);
+}
+
+}  // namespace sampan::cpu
