@@ -29,6 +29,7 @@ _LAZY = (
     *("dataset", "profiler", "signal", "sparse", "special", "sysconfig", "text", "vision"),
 )
 _LAZY_NAMES = {"Model": "hapi", "flops": "hapi", "summary": "hapi"}
+_LAZY_NAMES |= {f"{shape}_window": "audio" for shape in ("bartlett", "blackman", "hamming", "hann", "kaiser")}
 
 
 def __getattr__(name: str) -> _typing.Any:

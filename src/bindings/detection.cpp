@@ -1,6 +1,7 @@
 #include "sampan/ops/detection.h"
 
 #include "bindings/bind.h"
+#include "sampan/ops/decoding.h"
 
 namespace sampan::python {
 
@@ -27,6 +28,7 @@ namespace {
 using Floats = std::vector<float>;
 
 void bind_choices(nb::module_& module) {
+  bind(module, "viterbi", viterbi);
   bind(module, "nms", nms);
   bind(module, "multiclass_nms",
        [](const Tensor& boxes, const Tensor& scores, const OptionalTensor& counts, float score_threshold,

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
+import io
 import os
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from sampan.utils.archive import PathLike
+from sampan.utils.archive import PathLike, read_members
 from sampan.utils.download import fetch, file_name, is_intact, md5file
 
 __all__ = ["DATA_HOME", "download", "md5file"]
@@ -48,3 +51,29 @@ def choose(owner: object, argument: str, word: str, choices: Collection[str]) ->
     if not isinstance(word, str) or word.lower() not in choices:
         raise ValueError(f"{type(owner).__name__}: {argument} is {word!r}; it must be one of {', '.join(choices)}")
     return word.lower()
+
+
+def named_members(archive: PathLike, *names: str) -> list[bytes]:
+    """The contents of the files whose paths in the archive end in these names."""
+    found = read_members(archive, "|".join(map(re.escape, names)))
+    if absent := [name for name in names if name not in found]:
+        raise ValueError(f"{archive} holds no {absent[0]}")
+    return [found[name] for name in names]
+
+
+@contextlib.contextmanager
+def parsing(data: bytes, name: str, layout: str, encoding: str = "utf-8-sig") -> Iterator[Iterator[str]]:
+    """Gives the stripped lines of a text. An error meanwhile comes to name the file, the line and its `layout`."""
+    number, line = 0, ""
+
+    def lines() -> Iterator[str]:
+        nonlocal number, line
+        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), encoding), 1):  # noqa: B007
+            yield line.strip()
+
+    try:
+        yield lines()
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{name} is not UTF-8 text ({error.reason})") from error
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"{name}, line {number}: expected {layout}, got {line.strip()[:80]!r} ({error})") from error

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import functools
 import os
+import re
 import shutil
 import stat
 import tarfile
@@ -17,7 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
-__all__ = ["extract", "is_archive", "reading"]
+__all__ = ["extract", "is_archive", "read_members", "reading"]
 
 PathLike = str | os.PathLike[str]
 
@@ -61,6 +62,18 @@ def _members(path: PathLike, stack: contextlib.ExitStack) -> Iterator[_Member]:
             mode = entry.external_attr >> 16
             kind = stat.S_IFDIR if entry.is_dir() else stat.S_IFLNK if stat.S_ISLNK(mode) else stat.S_IFREG
             yield _Member(entry.filename, entry.file_size, kind | mode & 0o777, functools.partial(package.open, entry))
+
+
+def read_members(path: PathLike, pattern: str) -> dict[str, bytes]:
+    """The files of an archive whose paths end in a match of `pattern`, keyed by that part. Hidden ones are skipped."""
+    wanted, found = re.compile(f"(?:^|/)({pattern})$"), {}
+    with reading(path), contextlib.ExitStack() as stack:
+        for member in _members(path, stack):
+            hidden = member.name.rpartition("/")[2].startswith(".")
+            if stat.S_ISREG(member.mode) and not hidden and (match := wanted.search(member.name)):
+                with member.open() as file:
+                    found[match[1]] = file.read()
+    return found
 
 
 def _write(source: IO[bytes], target: Path, mode: int) -> None:
