@@ -4,9 +4,11 @@
 #include <vector>
 
 #include "autograd/node.h"
+#include "autograd/row_gradients.h"
 #include "graph/apply.h"
 #include "graph/capture.h"
 #include "graph/history.h"
+#include "graph/modes.h"
 #include "graph/views.h"
 #include "ops/elementwise.h"
 #include "sampan/ops/creation.h"
@@ -61,8 +63,13 @@ void run_hooks(const GradNode::Output& output, Tensor& grad) {
 
 // Other threads run while a long kernel does. So the stored gradient is taken out to be added to, and whatever they
 // stored meanwhile is added in turn.
-void store(Watch& watch, const Tensor& grad, bool is_last_use) {
+void store(Watch& watch, const Tensor& given, bool is_last_use) {
   const GradMode no_history(false);
+  const Tensor wide = watch.widens && is_narrow_float(given.dtype()) ? cast(given, DType::kFloat32) : Tensor();
+  const Tensor& grad = wide.defined() ? wide : given;
+  densify(watch, grad.spec());
+  watch.rows.clear();
+  watch.is_dense = true;
   const bool can_keep = is_last_use && is_private(grad) && is_row_major(grad);
   Tensor sum = watch.grad.defined() ? grad : can_keep ? grad.detach() : row_major_copy(grad);
   while (watch.grad.defined()) {
@@ -105,6 +112,7 @@ class BackwardPass {
 
   Tensors run(const Tensors& outputs, const Tensors& seeds) {
     const GradMode mode(options_.create_graph);
+    const PlainOps plain(true);
     seed(outputs, seeds);
     discover();
     std::vector<size_t> order(steps_.size());
@@ -196,7 +204,7 @@ class BackwardPass {
       const Tensor& grad = grads[output];
       if (grad.defined()) answers_[answer] = is_private(grad) || is_own_result(grad) ? grad : clone(grad);
     }
-    if (!step.runs || !has_grad || add_through_view(*node, step, grads[0])) return;
+    if (!step.runs || !has_grad || add_through_view(*node, step, grads[0]) || store_rows(*node, grads[0])) return;
 
     GradNode::Needs needs;
     for (const size_t target : step.targets) needs.push_back(target != kNoStep);
@@ -219,6 +227,18 @@ class BackwardPass {
         total.defined() && is_private(total) && is_row_major(total) ? node.window_of(total) : Tensor();
     if (window.defined()) add_into(window, grad);
     return window.defined();
+  }
+
+  // See NOTE [Row gradients]. A hook needs the whole gradient.
+  bool store_rows(const GradNode& node, const Tensor& grad) const {
+    if (!stores_ || node.inputs.size() != 1 || !node_of(node.inputs[0])->is_leaf()) return false;
+    const GradNode::Output& table = node_of(node.inputs[0])->outputs[0];
+    Watch& watch = *table.watch;
+    const Rows rows = watch.is_dense || !watch.hooks.empty() ? Rows() : node.rows_of(grad);
+    if (!rows.ids.defined()) return false;
+    watch.rows.push_back({rows.ids, row_major_copy(cast(rows.values, watch.stored_dtype(table.spec.dtype)))});
+    watch.is_zero = false;
+    return true;
   }
 
   // A differentiable gradient that is no broadcast and no one else's tensor.

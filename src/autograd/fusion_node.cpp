@@ -27,6 +27,8 @@ class FusionNode final : public GradNode {
     }
   }
 
+  const char* name() const override { return name_; }
+
   Grads backward(const Tensors& grads, const Needs& needs) override {
     uint64_t needed = 0;
     uint64_t seeded = 0;

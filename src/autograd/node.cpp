@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <atomic>
 
+#include "autograd/row_gradients.h"
 #include "graph/capture.h"
 #include "graph/history.h"
 #include "graph/views.h"
 #include "sampan/ops/creation.h"
+#include "sampan/ops/elementwise.h"
 
 namespace sampan {
 namespace {
@@ -15,6 +17,7 @@ std::atomic<uint64_t> node_count{0};
 
 class LeafNode final : public GradNode {
  public:
+  const char* name() const override { return "accumulate"; }
   Grads backward(const Tensors& /*grads*/, const Needs& /*needs*/) override { return {}; }
 };
 
@@ -57,29 +60,6 @@ const Edge& edge_of(const Tensor& x) {
   return state_of(x).history;
 }
 
-SavedTensor::SavedTensor(const Tensor& x) : was_defined_(x.defined()) {
-  if (!was_defined_) return;
-  memory_ = x.detach();
-  if (x.has_data()) version_ = state_of(x).storage->version();
-}
-
-Tensor SavedTensor::restore(const char* op, const Edge& history) const {
-  if (!was_defined_) return {};
-  if (!memory_.defined()) {
-    fail(ErrorKind::kRuntime, op,
-         "an earlier backward pass freed what its gradient needs; pass retain_graph=True to that one");
-  }
-  if (state_of(memory_).storage->version() != version_) {
-    fail(ErrorKind::kRuntime, op, "its gradient needs a tensor of shape ", memory_.shape(),
-         " that has since been changed in place");
-  }
-  if (!history.node || !is_grad_enabled() || !is_inexact(memory_.dtype())) return memory_;
-  Tensor restored = memory_.detach();
-  state_of(restored).history = history;
-  state_of(restored).stop_gradient = false;
-  return restored;
-}
-
 void record_history(const Call& call, const Fusion* fusion, std::span<const Tensor> outputs) {
   if (std::ranges::none_of(outputs, [](const Tensor& x) { return is_inexact(x.dtype()); })) return;
   // Leaves get their nodes first, to keep the order.
@@ -120,25 +100,32 @@ bool is_leaf(const Tensor& x) {
 
 Tensor grad_of(const Tensor& x) {
   const std::shared_ptr<Watch> watch = existing_watch(x);
-  if (watch && std::exchange(watch->is_zero, false)) {
+  if (!watch) return {};
+  densify(*watch, x.spec());
+  if (std::exchange(watch->is_zero, false)) {
     const EagerScope eager;
-    watch->grad = zeros_like(x);
+    watch->grad = cast(zeros_like(x), watch->stored_dtype(x.dtype()));
   }
-  return watch ? watch->grad : Tensor();
+  return watch->grad;
 }
+
+void widen_stored_grad(const Tensor& x) { watch_of(x).widens = true; }
 
 void clear_grad(const Tensor& x, bool to_zero) {
   const std::shared_ptr<Watch> watch = existing_watch(x);
   if (!watch) return;
-  const bool had_grad = watch->is_zero || watch->grad.defined();
+  const bool had_grad = watch->is_zero || watch->grad.defined() || !watch->rows.empty();
   watch->is_zero = to_zero && had_grad;
   watch->grad = {};
+  watch->is_dense = false;
+  watch->rows.clear();
 }
 
 void set_grad(const Tensor& x, const Tensor& gradient) {
   if (!gradient.defined()) return clear_grad(x, false);
   check(gradient.shape() == x.shape(), "grad", "the tensor is ", x.shape(), " but the gradient is ", gradient.shape());
-  watch_of(x).is_zero = false;
+  clear_grad(x, false);
+  watch_of(x).is_dense = true;
   watch_of(x).grad = state_of(gradient).history.node || state_of(gradient).view ? gradient.detach() : gradient;
 }
 

@@ -4,11 +4,18 @@
 #include <span>
 #include <vector>
 
+#include "autograd/saved_tensor.h"
 #include "core/tensor_state.h"
 #include "graph/op.h"
 #include "sampan/autograd.h"
 
 namespace sampan {
+
+// Part of a table's gradient: see NOTE [Row gradients].
+struct Rows {
+  Tensor ids;
+  Tensor values;
+};
 
 // What is done with a gradient besides passing it on.
 struct Watch {
@@ -17,6 +24,13 @@ struct Watch {
   Tensor grad;
   // The gradient is zeros that nobody has looked at, so they take no memory and the next one is not added to them.
   bool is_zero = false;
+  // The gradient of a narrow float is stored in float32.
+  bool widens = false;
+  // Set when something that did not come by rows has been stored. There are no `rows` then.
+  bool is_dense = false;
+  std::vector<Rows> rows;
+
+  DType stored_dtype(DType dtype) const { return widens ? widened(dtype) : dtype; }
 };
 
 // A step of the backward pass. Its edges never change, and lead to nodes made before it.
@@ -30,10 +44,14 @@ class GradNode : public Chained {
 
   GradNode();
 
+  // Of the op that it differentiates.
+  virtual const char* name() const = 0;
   // Has a gradient for at least one output. Grad mode is on if the results must be differentiable.
   virtual Grads backward(const Tensors& grads, const Needs& needs) = 0;
   // The part of the first input's gradient that the output's gradient adds to, if that is all `backward` would do.
   virtual Tensor window_of(const Tensor& /*input_grad*/) const { return {}; }
+  // The rows of the only input's gradient, if all its others are zeros.
+  virtual Rows rows_of(const Tensor& /*grad*/) const { return {}; }
   // Frees what was saved for `backward`.
   virtual void release_saved() {}
 
@@ -51,22 +69,8 @@ class GradNode : public Chained {
 inline GradNode* node_of(const Edge& edge) { return static_cast<GradNode*>(edge.node.get()); }
 // x's history, made now if x is a leaf that has none yet.
 const Edge& edge_of(const Tensor& x);
-
-// A tensor's memory, held without its handle so that a node and its outputs form no cycle.
-class SavedTensor {
- public:
-  SavedTensor() = default;
-  explicit SavedTensor(const Tensor& x);
-
-  // In grad mode the result has that history. Throws if the memory was freed or written since.
-  Tensor restore(const char* op, const Edge& history) const;
-  void release() { memory_ = {}; }
-
- private:
-  Tensor memory_;
-  uint64_t version_ = 0;
-  bool was_defined_ = false;
-};
+// From now on x's gradient is stored in float32, if x is a narrow float.
+void widen_stored_grad(const Tensor& x);
 
 Ref<GradNode> make_op_node(const Call& call, std::span<const Tensor> outputs);
 Ref<GradNode> make_fusion_node(const Call& call, const Fusion& fusion, std::span<const Tensor> outputs);

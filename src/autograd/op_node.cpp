@@ -23,6 +23,8 @@ class OpNode final : public GradNode {
     }
   }
 
+  const char* name() const override { return op_.name; }
+
   Grads backward(const Tensors& grads, const Needs& needs) override {
     const Context context(*this, grads, needs);
     if (op_.vjp != nullptr && !(op_.has(kStatistics) && is_grad_enabled())) return op_.vjp(context);

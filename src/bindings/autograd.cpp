@@ -1,50 +1,70 @@
 #include "autograd/node.h"
+#include "autograd/row_gradients.h"
 #include "bindings/conversion.h"
+#include "bindings/held_object.h"
+#include "core/device.h"
 #include "graph/history.h"
+#include "graph/views.h"
 
 namespace sampan::python {
 namespace {
 
-// A Python callable that C++ may drop from any thread.
-class HeldCallable {
+class PythonHook final : public GradHook, public HeldObject {
  public:
-  explicit HeldCallable(nb::handle callable) : callable_(callable.inc_ref()) {}
-  HeldCallable(const HeldCallable&) = delete;
-  HeldCallable& operator=(const HeldCallable&) = delete;
-  ~HeldCallable() { drop(); }
+  using HeldObject::HeldObject;
 
-  nb::handle callable() const { return callable_; }
+  Tensor operator()(const Tensor& gradient) override {
+    return from_python<OptionalTensor>(object()(to_python(gradient)), "register_hook");
+  }
+};
 
-  void drop() {
-    if (!callable_ || !nb::is_alive()) return;
-    const nb::gil_scoped_acquire gil;
-    std::exchange(callable_, nb::handle()).dec_ref();
+class PythonPacked final : public PackedTensor {
+ public:
+  PythonPacked(nb::handle value, nb::handle unpack_hook) : value_(value), unpack_hook_(unpack_hook) {}
+
+  Tensor unpack() override {
+    const nb::object unpacked = unpack_hook_.object()(value_.object());
+    return from_python<Tensor>(unpacked, "saved_tensors_hooks: unpack_hook");
   }
 
  private:
-  nb::handle callable_;
+  HeldObject value_;
+  HeldObject unpack_hook_;
 };
 
-class PythonHook final : public GradHook, public HeldCallable {
+class PythonSavedTensorHooks final : public SavedTensorHooks {
  public:
-  using HeldCallable::HeldCallable;
+  PythonSavedTensorHooks(nb::handle pack_hook, nb::handle unpack_hook)
+      : pack_hook_(pack_hook), unpack_hook_(unpack_hook) {}
 
-  Tensor operator()(const Tensor& gradient) override {
-    return from_python<OptionalTensor>(callable()(to_python(gradient)), "register_hook");
+  std::shared_ptr<PackedTensor> pack(const Tensor& x) override {
+    return std::make_shared<PythonPacked>(pack_hook_.object()(to_python(x)), unpack_hook_.object());
   }
+
+ private:
+  HeldObject pack_hook_;
+  HeldObject unpack_hook_;
 };
 
-// The backward step of a PyLayer.
-class PythonNode final : public GradNode, public HeldCallable {
+// The backward step of a PyLayer. Under create_graph it also gets its outputs' histories, as tensors without data.
+class PythonNode final : public GradNode, public HeldObject {
  public:
-  PythonNode(std::string name, nb::handle backward) : HeldCallable(backward), name_(std::move(name)) {}
+  PythonNode(std::string name, nb::handle backward) : HeldObject(backward), name_(std::move(name)) {}
+
+  const char* name() const override { return name_.c_str(); }
 
   Grads backward(const Tensors& grads, const Needs& needs) override {
-    if (!callable()) {
+    if (!object()) {
       fail(ErrorKind::kRuntime, name_,
            "an earlier backward pass freed what its gradient needs; pass retain_graph=True to that one");
     }
-    Grads results = from_python<Tensors>(nb::borrow(callable())(to_python(grads)), name_.c_str());
+    Tensors histories;
+    for (int i = 0; is_grad_enabled() && i < outputs.size(); ++i) {
+      histories.push_back(make_tensor(outputs[i].spec, current_device()));
+      state_of(histories[i]).history = {Ref<Chained>(this), i};
+      histories[i].set_stop_gradient(false);
+    }
+    Grads results = from_python<Tensors>(nb::borrow(object())(to_python(grads), to_python(histories)), name_.c_str());
     for (int i = 0; i < results.size() && i < needs.size(); ++i) {
       if (!needs[i] || !results[i].defined()) continue;
       const Shape& wanted = node_of(inputs[i])->outputs[inputs[i].output].spec.shape;
@@ -80,23 +100,73 @@ struct HookHandle {
   std::weak_ptr<GradHook> hook;
 };
 
+// x's memory with the history of `source`.
+Tensor with_history(const Tensor& x, const Tensor& source) {
+  Tensor result = x.detach();
+  if (requires_grad(source) && source.shape() == x.shape()) adopt_history(result, source);
+  return result;
+}
+
+struct NodeHandle {
+  Ref<GradNode> node;
+};
+
+nb::object node_handle(const Edge& edge) {
+  return edge.node ? nb::cast(NodeHandle{Ref<GradNode>(node_of(edge))}) : nb::none();
+}
+
+void bind_graph_nodes(nb::module_& module) {
+  nb::class_<NodeHandle>(module, "GradNode")
+      .def_prop_ro("op", [](const NodeHandle& self) { return self.node->name(); })
+      .def("node_ptr", [](const NodeHandle& self) { return reinterpret_cast<uintptr_t>(self.node.get()); })
+      .def_prop_ro("next_functions", [](const NodeHandle& self) {
+        nb::list nodes;
+        for (const Edge& edge : self.node->inputs) {
+          if (edge.node) nodes.append(node_handle(edge));
+        }
+        return nodes;
+      });
+  bind(module, "grad_fn", [](const Tensor& x) {
+    refresh_view(x);
+    return node_handle(requires_grad(x) && !is_leaf(x) ? state_of(x).history : Edge());
+  });
+}
+
+void bind_saved_tensors(nb::module_& module) {
+  using Hooks = Mode<SavedTensorHooks>;
+  Hooks::bind<exchange_saved_tensor_hooks>(module, "SavedTensorHooks", "exchange_saved_tensor_hooks");
+  bind(module, "has_saved_tensor_hooks", has_saved_tensor_hooks);
+  bind(module, "make_saved_tensor_hooks", [](nb::handle pack_hook, nb::handle unpack_hook) {
+    return Hooks::wrap(std::make_shared<PythonSavedTensorHooks>(pack_hook, unpack_hook));
+  });
+  nb::class_<SavedTensor>(module, "SavedTensor").def("restore", [](const SavedTensor& self, const char* op) {
+    return to_python(self.restore(op, {}).detach());
+  });
+  bind(module, "save_tensor", [](const Tensor& x) { return nb::cast(SavedTensor(x)); });
+  bind(module, "without_data", without_data);
+  bind(module, "with_history", with_history);
+}
+
 }  // namespace
 
 int traverse_history(const Tensor& tensor, visitproc visit, void* arg) {
   const GradNode* node = node_of(state_of(tensor).history);
   if (node == nullptr || tensor.header()->use_count() != 1 || node->use_count() != 1) return 0;
-  if (const auto* held = dynamic_cast<const PythonNode*>(node)) Py_VISIT(held->callable().ptr());
+  if (const auto* held = dynamic_cast<const PythonNode*>(node)) Py_VISIT(held->object().ptr());
   for (const GradNode::Output& output : node->outputs) {
     if (output.watch.use_count() != 1) continue;
     for (const std::shared_ptr<GradHook>& hook : output.watch->hooks) {
       const auto* held = dynamic_cast<const PythonHook*>(hook.get());
-      if (held != nullptr && hook.use_count() == 1) Py_VISIT(held->callable().ptr());
+      if (held != nullptr && hook.use_count() == 1) Py_VISIT(held->object().ptr());
     }
   }
   return 0;
 }
 
 void bind_autograd(nb::module_& module) {
+  bind_amp(module);
+  bind_graph_nodes(module);
+  bind_saved_tensors(module);
   nb::class_<HookHandle>(module, "HookHandle").def("remove", [](const HookHandle& handle) {
     const std::shared_ptr<GradHook> hook = handle.hook.lock();
     return hook && hook->remove();
@@ -110,6 +180,9 @@ void bind_autograd(nb::module_& module) {
   bind(module, "is_grad_enabled", is_grad_enabled);
   bind(module, "set_grad_enabled", set_grad_enabled);
   bind(module, "clear_grad", clear_grad);
+  bind(module, "widen_stored_grad", widen_stored_grad);
+  bind(module, "embedding_by_rows", embedding_by_rows);
+  bind(module, "row_gradient", row_gradient);
   bind(module, "retain_grad", retain_grad);
   bind(module, "attach_backward", attach_backward);
   bind(module, "backward", [](const Tensors& outputs, const Tensors& seeds, bool retain_graph) {

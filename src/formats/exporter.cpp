@@ -7,6 +7,7 @@
 
 #include "formats/export_rule.h"
 #include "graph/capture.h"
+#include "graph/modes.h"
 
 namespace sampan::formats {
 namespace {
@@ -186,6 +187,7 @@ class Exporter {
 }  // namespace
 
 Program export_model(const Model& model) {
+  const PlainOps plain;
   refuse_changing_state(model);
   return Exporter(model).write();
 }

@@ -8,6 +8,7 @@
 #include "formats/import_rule.h"
 #include "formats/scope.h"
 #include "graph/capture.h"
+#include "graph/modes.h"
 #include "sampan/ops/control_flow.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/reduction.h"
@@ -221,6 +222,7 @@ void check_importable(const Program& program, const std::string& path) {
 }
 
 Model import_program(const Program& program, const std::string& path) {
+  const PlainOps plain;
   check_importable(program, path);
   try {
     Importer importer(program.parameters);

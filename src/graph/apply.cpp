@@ -6,6 +6,7 @@
 #include "graph/history.h"
 #include "graph/launch.h"
 #include "graph/layout.h"
+#include "graph/modes.h"
 #include "graph/views.h"
 #include "sampan/autograd.h"
 
@@ -91,8 +92,10 @@ Specs infer(const Call& call) {
 }
 
 Tensors apply_all(const Op& op, std::span<const Tensor> inputs, AttributesRef attributes) {
-  for (const Tensor& x : inputs) refresh_view(x);
   const Call call{op, inputs, attributes};
+  if (has_op_modes) [[unlikely]]
+    return apply_in_modes(call);
+  for (const Tensor& x : inputs) refresh_view(x);
   if (Capture* capture = Capture::current()) return capture->record(call);
   if (op.run != nullptr) return op.run(call);
 
@@ -124,6 +127,7 @@ Tensors apply_all(const Op& op, std::span<const Tensor> inputs, AttributesRef at
 }
 
 void apply_into(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> targets) {
+  const PlainOps plain;
   const Call call{op, inputs, {}};
   if (Capture* capture = Capture::current()) {
     const Tensors results = apply_all(op, inputs);

@@ -4,6 +4,7 @@
 #include "core/symbolic.h"
 #include "graph/apply.h"
 #include "graph/graph.h"
+#include "graph/modes.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/write.h"
 
@@ -101,6 +102,9 @@ class Replay {
 
 }  // namespace
 
-Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs) { return Replay(graph).run(inputs); }
+Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs) {
+  const PlainOps plain(true);
+  return Replay(graph).run(inputs);
+}
 
 }  // namespace sampan

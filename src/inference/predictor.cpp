@@ -7,6 +7,7 @@
 #include "formats/model.h"
 #include "formats/offsets.h"
 #include "graph/layout.h"
+#include "graph/modes.h"
 #include "ops/view.h"
 #include "sampan/inference.h"
 #include "sampan/ops/elementwise.h"
@@ -39,6 +40,7 @@ Predictor::Predictor(const std::string& model_path, const std::string& params_pa
 Predictor::Predictor(const ModelSource& source, int threads) : threads_(threads) {
   check(threads >= 0, "Predictor", "the number of threads is ", threads);
   const ThreadLimit limit(threads_ > 0 ? threads_ : thread_count());
+  const PlainOps plain;
   formats::Model model = formats::load_model(source);
   model.parameters.clear();
   Graph specs{.values = model.graph.values, .inputs = model.graph.inputs, .outputs = model.graph.outputs};
@@ -69,6 +71,7 @@ Tensors Predictor::run(const Tensors& inputs, std::vector<StepTime>* steps) cons
 Tensors Predictor::run(const Tensors& inputs, const std::vector<Lod>& input_lods, std::vector<Lod>& output_lods,
                        std::vector<StepTime>* steps) const {
   const ThreadLimit limit(threads_ > 0 ? threads_ : thread_count());
+  const PlainOps plain;
   const Tensors widened = with_wider_integers(inputs, model_->declared_inputs);
   formats::check_inputs("Predictor.run", *model_, widened);
   const Tensors all = formats::with_offsets("Predictor.run", *model_, widened, input_lods);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "graph/apply.h"
+#include "graph/modes.h"
 #include "ops/widening.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
@@ -133,7 +134,7 @@ const Op kAttentionGrad{
 };
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
-  const DType dtype = promote(promote(query.dtype(), key.dtype()), value.dtype());
+  const DType dtype = autocast_dtype(kAttention, promote(promote(query.dtype(), key.dtype()), value.dtype()));
   check_type(is_floating(dtype), "attention", "query, key and value are ", dtype, ", but must be floats");
   check(options.dropout >= 0 && options.dropout <= 1, "attention", "dropout is ", options.dropout,
         ", but must be between 0 and 1");
@@ -141,6 +142,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
   // The mask stays wide, as the scores do.
   Tensors inputs{cast(query, dtype), cast(key, dtype), cast(value, dtype), additive_mask(options.mask, widened(dtype))};
   if (options.dropout == 0) return apply(kAttention, inputs, scores);
+  const PlainOps plain(true);
   for (Tensor& input : inputs) input = widen(input);
   const Call call{kAttention, inputs, scores};
   infer_attention(call);

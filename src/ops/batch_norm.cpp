@@ -1,6 +1,7 @@
 #include "ops/batch_norm.h"
 
 #include "graph/apply.h"
+#include "graph/modes.h"
 #include "sampan/autograd.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/reduction.h"
@@ -72,7 +73,7 @@ void check_channels(const Call& call) {
 }
 
 Tensors apply_widened(const Op& op, std::initializer_list<Tensor> inputs, AttributesRef attributes) {
-  const DType dtype = inputs.begin()->dtype();
+  const DType dtype = autocast_dtype(op, inputs.begin()->dtype());
   Tensors wide;
   for (const Tensor& input : inputs) wide.push_back(input.defined() ? cast(input, widened(dtype)) : input);
   Tensors outputs = apply_all(op, std::span<const Tensor>(wide.begin(), wide.end()), attributes);

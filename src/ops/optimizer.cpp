@@ -1,5 +1,6 @@
 #include "sampan/ops/optimizer.h"
 
+#include <array>
 #include <cmath>
 
 #include "graph/apply.h"
@@ -19,6 +20,12 @@ class Step {
     const Tensor& x = call_.input(position_++);
     return cast(x, promote(x.dtype(), call_.inputs.back().dtype()));
   }
+  template <size_t kCount>
+  std::array<Tensor, kCount> take() {
+    std::array<Tensor, kCount> taken;
+    for (Tensor& x : taken) x = next();
+    return taken;
+  }
   Tensor with_l2(const Tensor& gradient, const Tensor& parameter) {
     return position_ < call_.input_count() ? gradient + next() * parameter : gradient;
   }
@@ -32,22 +39,20 @@ class Step {
   int position_ = 0;
 };
 
+Tensor moving_mean(const Tensor& old, const Tensor& value, const Tensor& share) {
+  return (1 - share) * old + share * value;
+}
+
 Tensors sgd_body(const Call& call) {
   Step step(call);
-  const Tensor parameter = step.next();
-  const Tensor gradient = step.next();
-  const Tensor rate = step.next();
+  const auto [parameter, gradient, rate] = step.take<3>();
   return step.finish({parameter - rate * step.with_l2(gradient, parameter)});
 }
 
 template <bool kNesterov>
 Tensors momentum_body(const Call& call) {
   Step step(call);
-  const Tensor parameter = step.next();
-  const Tensor old_velocity = step.next();
-  const Tensor raw = step.next();
-  const Tensor rate = step.next();
-  const Tensor momentum = step.next();
+  const auto [parameter, old_velocity, raw, rate, momentum] = step.take<5>();
   const Tensor gradient = step.with_l2(raw * step.next(), parameter);
   const Tensor velocity = momentum * old_velocity + gradient;
   return step.finish({parameter - rate * (kNesterov ? gradient + momentum * velocity : velocity), velocity});
@@ -56,25 +61,99 @@ Tensors momentum_body(const Call& call) {
 template <bool kAmsgrad>
 Tensors adam_body(const Call& call) {
   Step step(call);
-  const Tensor parameter = step.next();
-  const Tensor old_mean = step.next();
-  const Tensor old_square = step.next();
+  const auto [parameter, old_mean, old_square] = step.take<3>();
   const Tensor old_peak = kAmsgrad ? step.next() : Tensor();
-  const Tensor raw = step.next();
-  const Tensor rate = step.next();
-  const Tensor kept = step.next();
-  const Tensor mean_share = step.next();
-  const Tensor square_share = step.next();
-  const Tensor epsilon = step.next();
+  const auto [raw, rate, kept, mean_share, square_share, epsilon] = step.take<6>();
   const Tensor gradient = step.with_l2(raw, parameter);
-  const Tensor mean = (1 - mean_share) * old_mean + mean_share * gradient;
-  const Tensor mean_square = (1 - square_share) * old_square + square_share * square(gradient);
+  const Tensor mean = moving_mean(old_mean, gradient, mean_share);
+  const Tensor mean_square = moving_mean(old_square, square(gradient), square_share);
   const Tensor peak = kAmsgrad ? maximum(old_peak, mean_square) : mean_square;
   Tensors results{parameter * kept - rate * (mean / (sqrt(peak) + epsilon)), mean, mean_square};
   if (kAmsgrad) results.push_back(peak);
   return step.finish(results);
 }
 
+Tensors adagrad_body(const Call& call) {
+  Step step(call);
+  const auto [parameter, old_sum, raw, rate, epsilon] = step.take<5>();
+  const Tensor gradient = step.with_l2(raw, parameter);
+  const Tensor sum = old_sum + square(gradient);
+  return step.finish({parameter - rate * (gradient / (sqrt(sum) + epsilon)), sum});
+}
+
+Tensors adadelta_body(const Call& call) {
+  Step step(call);
+  const auto [parameter, old_square, old_update_square, raw, rate, share, epsilon] = step.take<7>();
+  const Tensor gradient = step.with_l2(raw, parameter);
+  const Tensor mean_square = moving_mean(old_square, square(gradient), share);
+  const Tensor update = sqrt(old_update_square + epsilon) / sqrt(mean_square + epsilon) * gradient;
+  return step.finish({parameter - rate * update, mean_square, moving_mean(old_update_square, square(update), share)});
+}
+
+template <bool kCentered>
+Tensors rmsprop_body(const Call& call) {
+  Step step(call);
+  const auto [parameter, old_velocity, old_square] = step.take<3>();
+  const Tensor old_mean = kCentered ? step.next() : Tensor();
+  const auto [raw, rate, share, momentum, epsilon] = step.take<5>();
+  const Tensor gradient = step.with_l2(raw, parameter);
+  const Tensor mean_square = moving_mean(old_square, square(gradient), share);
+  const Tensor mean = kCentered ? moving_mean(old_mean, gradient, share) : Tensor();
+  // Rounding may leave the variance of a steady gradient below zero.
+  const Tensor spread = kCentered ? maximum(mean_square - square(mean), 0) : mean_square;
+  const Tensor velocity = momentum * old_velocity + rate * (gradient / sqrt(spread + epsilon));
+  Tensors results{parameter - velocity, velocity, mean_square};
+  if (kCentered) results.push_back(mean);
+  return step.finish(results);
+}
+
+Tensors adamax_body(const Call& call) {
+  Step step(call);
+  const auto [parameter, old_mean, old_peak, raw, rate, share, beta2, epsilon] = step.take<8>();
+  const Tensor gradient = step.with_l2(raw, parameter);
+  const Tensor mean = moving_mean(old_mean, gradient, share);
+  const Tensor peak = maximum(abs(gradient), beta2 * old_peak + epsilon);
+  return step.finish({parameter - rate * (mean / peak), mean, peak});
+}
+
+Tensors moments_body(const Call& call) {
+  Step step(call);
+  const auto [parameter, old_mean, old_square, raw, mean_share, square_share] = step.take<6>();
+  const auto [kept, mean_rate, gradient_rate, root_weight, offset] = step.take<5>();
+  const Tensor gradient = step.with_l2(raw, parameter);
+  const Tensor mean = moving_mean(old_mean, gradient, mean_share);
+  const Tensor mean_square = moving_mean(old_square, square(gradient), square_share);
+  const Tensor update = (mean_rate * mean + gradient_rate * gradient) / (root_weight * sqrt(mean_square) + offset);
+  return step.finish({kept * parameter - update, mean, mean_square});
+}
+
+Tensors asgd_body(const Call& call) {
+  Step step(call);
+  const auto [parameter, old_sum, oldest, raw, rate] = step.take<5>();
+  const Tensor gradient = step.with_l2(raw, parameter);
+  const Tensor sum = old_sum - oldest + gradient;
+  return step.finish({parameter - rate * sum, sum, clone(gradient)});
+}
+
+Tensors rprop_body(const Call& call) {
+  Step step(call);
+  const auto [parameter, previous, old_rates, raw, shrink, growth, least, most] = step.take<8>();
+  const Tensor given = step.with_l2(raw, parameter);
+  // A product of the gradients themselves could underflow.
+  const Tensor agreement = sign(given) * sign(previous);
+  const Tensor rates = clip(old_rates * where(agreement > 0, growth, where(agreement < 0, shrink, 1)), least, most);
+  const Tensor gradient = where(agreement < 0, 0, given);
+  return step.finish({parameter - sign(gradient) * rates, gradient, rates});
+}
+
+const Op kAdagrad{.name = "adagrad", .traits = kElementwise, .body = adagrad_body};
+const Op kAdadelta{.name = "adadelta", .traits = kElementwise, .body = adadelta_body};
+const Op kRmsprop{.name = "rmsprop", .traits = kElementwise, .body = rmsprop_body<false>};
+const Op kCenteredRmsprop{.name = "centered_rmsprop", .traits = kElementwise, .body = rmsprop_body<true>};
+const Op kAdamax{.name = "adamax", .traits = kElementwise, .body = adamax_body};
+const Op kMoments{.name = "moments_step", .traits = kElementwise, .body = moments_body};
+const Op kAsgd{.name = "asgd", .traits = kElementwise, .body = asgd_body};
+const Op kRprop{.name = "rprop", .traits = kElementwise, .body = rprop_body};
 const Op kSgd{.name = "sgd", .traits = kElementwise, .body = sgd_body};
 const Op kMomentum{.name = "momentum", .traits = kElementwise, .body = momentum_body<false>};
 const Op kNesterov{.name = "nesterov", .traits = kElementwise, .body = momentum_body<true>};
@@ -96,6 +175,12 @@ void run_step(const Op& op, const Tensors& updated, const Tensor& gradient, std:
   apply_into(op, inputs, updated);
 }
 
+void run_real_step(const Op& op, const Tensors& updated, const Tensor& gradient, std::initializer_list<double> numbers,
+                   double l2) {
+  check_type(!is_complex(updated[0].dtype()), op.name, "complex parameters are not supported");
+  run_step(op, updated, gradient, numbers, l2);
+}
+
 }  // namespace
 
 void sgd_step(const Tensor& parameter, const Tensor& gradient, double learning_rate, double l2) {
@@ -109,14 +194,57 @@ void momentum_step(const Tensor& parameter, const Tensor& gradient, const Tensor
 
 void adam_step(const Tensor& parameter, const Tensor& gradient, const Tensor& moment1, const Tensor& moment2,
                const Tensor& moment2_max, const AdamStep& step) {
-  check_type(!is_complex(parameter.dtype()), "adam", "complex parameters are not supported");
   Tensors updated{parameter, moment1, moment2};
   if (moment2_max.defined()) updated.push_back(moment2_max);
   const double correction = std::sqrt(1 - step.beta2_power);
-  run_step(moment2_max.defined() ? kAmsgrad : kAdam, updated, gradient,
-           {step.learning_rate * correction / (1 - step.beta1_power), 1 - step.learning_rate * step.decay,
-            1 - step.beta1, 1 - step.beta2, step.epsilon * correction},
-           step.l2);
+  run_real_step(moment2_max.defined() ? kAmsgrad : kAdam, updated, gradient,
+                {step.learning_rate * correction / (1 - step.beta1_power), 1 - step.learning_rate * step.decay,
+                 1 - step.beta1, 1 - step.beta2, step.epsilon * correction},
+                step.l2);
+}
+
+void adagrad_step(const Tensor& parameter, const Tensor& gradient, const Tensor& square_sum, double learning_rate,
+                  double epsilon, double l2) {
+  run_real_step(kAdagrad, {parameter, square_sum}, gradient, {learning_rate, epsilon}, l2);
+}
+
+void adadelta_step(const Tensor& parameter, const Tensor& gradient, const Tensor& mean_square,
+                   const Tensor& update_mean_square, double learning_rate, double rho, double epsilon, double l2) {
+  run_real_step(kAdadelta, {parameter, mean_square, update_mean_square}, gradient, {learning_rate, 1 - rho, epsilon},
+                l2);
+}
+
+void rmsprop_step(const Tensor& parameter, const Tensor& gradient, const Tensor& velocity, const Tensor& mean_square,
+                  const Tensor& mean, const RmspropStep& step) {
+  Tensors updated{parameter, velocity, mean_square};
+  if (mean.defined()) updated.push_back(mean);
+  run_real_step(mean.defined() ? kCenteredRmsprop : kRmsprop, updated, gradient,
+                {step.learning_rate, 1 - step.rho, step.momentum, step.epsilon}, step.l2);
+}
+
+void adamax_step(const Tensor& parameter, const Tensor& gradient, const Tensor& moment, const Tensor& peak,
+                 const AdamStep& step) {
+  run_real_step(kAdamax, {parameter, moment, peak}, gradient,
+                {step.learning_rate / (1 - step.beta1_power), 1 - step.beta1, step.beta2, step.epsilon}, step.l2);
+}
+
+void moments_step(const Tensor& parameter, const Tensor& gradient, const Tensor& moment1, const Tensor& moment2,
+                  const MomentsStep& step) {
+  run_real_step(
+      kMoments, {parameter, moment1, moment2}, gradient,
+      {1 - step.beta1, 1 - step.beta2, step.kept, step.moment_rate, step.gradient_rate, step.root_weight, step.offset},
+      step.l2);
+}
+
+void asgd_step(const Tensor& parameter, const Tensor& gradient, const Tensor& sum, const Tensor& oldest,
+               double learning_rate, double l2) {
+  run_real_step(kAsgd, {parameter, sum, oldest}, gradient, {learning_rate}, l2);
+}
+
+void rprop_step(const Tensor& parameter, const Tensor& gradient, const Tensor& previous, const Tensor& rates,
+                const RpropStep& step) {
+  run_real_step(kRprop, {parameter, previous, rates}, gradient, {step.shrink, step.growth, step.least, step.most},
+                step.l2);
 }
 
 }  // namespace sampan

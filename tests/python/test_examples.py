@@ -16,3 +16,13 @@ def test_digits_trains_exports_and_predicts(tmp_path):
     assert done.returncode == 0, done.stderr
     trained, exported = map(float, re.findall(r"accuracy: ([\d.]+)%", done.stdout))
     assert exported == trained >= 97
+
+
+def test_heat_solves_the_equation_and_plots_the_error(tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(Path(sampan.__file__).parents[1])}
+    options = ["--adam-steps", "100", "--lbfgs-steps", "200", "--output", tmp_path / "heat.png"]
+    command = [sys.executable, "-m", "sampan", "run", DIGITS.with_name("heat.py"), *options]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert float(re.findall(r"Relative error: (\S+)", done.stdout)[0]) < 0.01
+    assert (tmp_path / "heat.png").read_bytes().startswith(b"\x89PNG")

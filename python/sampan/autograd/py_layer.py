@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from sampan import _C
@@ -19,17 +19,31 @@ def _tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
         yield from (item for item in items if isinstance(item, Tensor))
 
 
-def _with_tensors(values: Iterable[Any], replacements: Iterator[Any]) -> list[Any]:
+def _mapped(values: Iterable[Any], kind: type, function: Callable[[Any], Any]) -> list[Any]:
     def replaced(item: Any) -> Any:
-        return next(replacements) if isinstance(item, Tensor) else item
+        return function(item) if isinstance(item, kind) else item
 
     return [type(value)(map(replaced, value)) if type(value) in (list, tuple) else replaced(value) for value in values]
+
+
+def _with_tensors(values: Iterable[Any], replacements: Iterator[Any]) -> list[Any]:
+    return _mapped(values, Tensor, lambda _: next(replacements))
 
 
 def _tensor_counts(values: Iterable[Any]) -> list[int | None]:
     """For each value that holds tensors: None if it is one, or else how many."""
     counts = (None if isinstance(value, Tensor) else sum(1 for _ in _tensors_in([value])) for value in values)
     return [count for count in counts if count != 0]
+
+
+class _Packed:
+    """A saved tensor that `saved_tensors_hooks` has taken, and its history."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.saved, self.history = _C.save_tensor(tensor), _C.without_data(tensor)
+
+    def unpacked(self) -> Tensor:
+        return _C.with_history(self.saved.restore("saved_tensor"), self.history)
 
 
 class PyLayerContext:
@@ -40,14 +54,33 @@ class PyLayerContext:
     non_differentiable: tuple[Tensor, ...] = ()
     not_inplace_tensors: tuple[Tensor, ...] = ()
     grad_in_dtype_consistent = True
+    # Which output each saved tensor is, if any, and under `create_graph` the outputs' histories.
+    _saved_outputs: Sequence[int | None] = ()
+    _histories: Sequence[Tensor] = ()
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keep tensors for `saved_tensor`."""
         self.container = tensors
 
     def saved_tensor(self) -> tuple[Any, ...]:
-        """Return what `save_for_backward` was given."""
-        return self.container
+        """Return what `save_for_backward` was given. Under `create_graph`, inputs and outputs have their history."""
+        if not self._saved_outputs:
+            return self.container
+        saved = _mapped(self.container, _Packed, _Packed.unpacked)
+        if self._histories:
+            pairs = zip(_tensors_in(saved), self._saved_outputs)
+            linked = (x if index is None else _C.with_history(x, self._histories[index]) for x, index in pairs)
+            saved = _with_tensors(saved, linked)
+        return tuple(saved)
+
+    def _finish_saving(self, inputs: list[Tensor], outputs: list[Tensor], differentiable: list[bool]) -> None:
+        if not self.container:
+            return
+        places = {id(output): index for index, output in enumerate(outputs) if differentiable[index]}
+        places = {key: index for key, index in places.items() if key not in map(id, inputs)}
+        self._saved_outputs = [places.get(id(x)) for x in _tensors_in(self.container)]
+        if _C.has_saved_tensor_hooks():
+            self.container = tuple(_mapped(self.container, Tensor, _Packed))
 
     saved_tensors = property(saved_tensor)
 
@@ -78,13 +111,17 @@ class _Backward:
         self.argument_has_tensors = [bool(_tensor_counts([argument])) for argument in arguments]
         self.output_specs = [(tensor.shape, tensor.dtype) for tensor in _tensors_in(results)]
 
-    def __call__(self, grads: list[Tensor | None]) -> list[Tensor | None]:
+    def __call__(self, grads: list[Tensor | None], histories: list[Tensor]) -> list[Tensor | None]:
         if self.context.materialize_grads:
             specs = zip(grads, self.output_specs)
             grads = [_C.full(shape, 0, dtype) if grad is None else grad for grad, (shape, dtype) in specs]
         flat = iter(grads)
         grouped = [next(flat) if count is None else [next(flat) for _ in range(count)] for count in self.output_counts]
-        returned = self.layer.backward(self.context, *grouped)
+        self.context._histories = histories
+        try:
+            returned = self.layer.backward(self.context, *grouped)
+        finally:
+            self.context._histories = ()
         results = list(returned) if isinstance(returned, list | tuple) else [returned]
         if len(self.input_counts) == 1 and len(results) == self.input_counts[0] and isinstance(results[0], Tensor):
             return results
@@ -102,7 +139,10 @@ class _Backward:
 
 
 class PyLayer:
-    """Subclass it with static `forward(ctx, ...)` and `backward(ctx, ...)` methods, and call `apply`."""
+    """Subclass it with static `forward(ctx, ...)` and `backward(ctx, ...)` methods, and call `apply`.
+
+    It has derivatives of any order if `backward` is made of ops on the gradients and on saved inputs and outputs.
+    """
 
     @staticmethod
     def forward(ctx: PyLayerContext, *args: Any, **kwargs: Any) -> Any:
@@ -128,6 +168,7 @@ class PyLayer:
         results = list(returned) if is_sequence else [returned]
         outputs = list(_tensors_in(results))
         differentiable = [all(output is not other for other in context.non_differentiable) for output in outputs]
+        context._finish_saving(inputs, outputs, differentiable)
         backward = _Backward(cls, context, arguments, results)
         attached = _C.attach_backward(f"{cls.__name__}.backward", backward, inputs, outputs, differentiable)
         results = _with_tensors(results, iter(attached))

@@ -30,6 +30,29 @@ def retain_grads(self: Tensor) -> None:
     _C.retain_grad(self)
 
 
+def grad_fn(self: Tensor) -> _C.GradNode | None:
+    """The step of the backward graph that made this tensor, with `name()` and `next_functions`. None for a leaf."""
+    return _C.grad_fn(self)
+
+
+def grad_(self: Tensor) -> Tensor | None:
+    """The same as `grad`."""
+    return self.grad
+
+
+def _node_name(node: _C.GradNode) -> str:
+    if node.op == "accumulate":
+        return "GradNodeAccumulation"
+    if node.op.endswith(".backward"):
+        return f"GradNodePyLayer_{node.op.removesuffix('.backward')}_backward"
+    return f"{node.op.title().replace('_', '')}GradNode"
+
+
+_C.GradNode.name = _node_name
+_C.GradNode.__repr__ = _node_name
+Tensor.grad_fn = property(grad_fn)
+Tensor.grad_ = property(grad_, Tensor.grad.fset)
+Tensor._grad_ivar = grad_
 Tensor.backward = backward
 Tensor.register_hook = register_hook
 Tensor.retain_grads = retain_grads

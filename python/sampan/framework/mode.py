@@ -12,3 +12,12 @@ def in_dynamic_mode() -> bool:
 def disable_static(place: PlaceLike | None = None) -> None:
     """Ask for ops to run at once on `place`, which is how every program starts."""
     to_place(place)
+
+
+def autocast_input(op: str, x: _C.Tensor) -> _C.Tensor:
+    """x in float32 if `auto_cast` lists Paddle's `op` so. For a function that is one op there, and several here."""
+    if not _C.is_autocasting():
+        return x
+    from sampan.amp.auto_cast import widens
+
+    return x.astype("float32") if widens(op, x) else x

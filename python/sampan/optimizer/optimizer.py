@@ -169,7 +169,11 @@ class Optimizer:
     def step(self) -> None:
         """Updates each trainable parameter that has a gradient."""
         for index, group in enumerate(self._as_groups()):
-            self._apply_optimize(None, None, _with_gradients(group["params"]), index)
+            self._apply_optimize(None, None, _with_gradients(self._step_sparse_gradients(group)), index)
+
+    def _step_sparse_gradients(self, group: dict[str, Any]) -> Iterable[Tensor]:
+        """Steps the parameters that need no dense gradient, and returns the others."""
+        return group["params"]
 
     def _apply_optimize(
         self, loss: Tensor | None, startup_program: None, params_grads: ParamsGrads, param_group_idx: int = 0
@@ -398,6 +402,9 @@ class Optimizer:
 class FusedOptimizer(Optimizer):
     """An optimizer whose rule is one kernel, which also applies L2 decay."""
 
+    # Whether rows that a sparse gradient does not touch stay as they are, with their state.
+    _lazy_mode = False
+
     def _create_accumulators(self, block: None, parameters: list[Tensor]) -> None:
         for param in parameters:
             name = self._state_name(param)
@@ -414,8 +421,52 @@ class FusedOptimizer(Optimizer):
         """Steps `weight`, which is `param` or its master copy."""
         raise NotImplementedError
 
+    def _slots(self, param: Tensor, *names: str) -> list[Tensor]:
+        owner = self._state_name(param)
+        return [self._accumulators[name][owner] for name in names]
+
+    def _sparse_gradient(self, param: Tensor, options: Options) -> list[Tensor]:
+        """The ids and the rows of a gradient that may be applied to those rows alone, or nothing."""
+        is_plain = not (options["regularizer"] or getattr(param, "regularizer", None))
+        return _C.row_gradient(param) if is_plain and not self._has_master(param) else []
+
+    def _has_master(self, param: Tensor) -> bool:
+        return self._multi_precision and self._is_dtype_fp16_or_bf16(param.dtype)
+
+    def _step_sparse_gradients(self, group: dict[str, Any]) -> Iterable[Tensor]:
+        if not self._lazy_mode or type(self)._step_parameter is not FusedOptimizer._step_parameter:
+            return group["params"]
+        options, dense = self._resolve_options(group), []
+        for param in {id(param): param for param in group["params"] if not param.stop_gradient}.values():
+            if options["grad_clip"] is None and (found := self._sparse_gradient(param, options)):
+                with sampan.no_grad():
+                    self._create_accumulators(None, [param])
+                    self._step_rows(param, found[0], found[1], self.get_lr() * _rate_factor(param), options)
+            else:
+                dense.append(param)
+        return dense
+
+    def _step_rows(self, param: Tensor, ids: Tensor, grad: Tensor, rate: float, options: Options) -> None:
+        """Runs the kernel on some rows of the parameter, which stand in for it and its state meanwhile."""
+        owner, weight = self._state_name(param), param.detach()
+        tables = [(slots, slots[owner]) for slots in self._accumulators.values() if owner in slots]
+        tables = [(slots, table) for slots, table in tables if table.shape == param.shape]
+        rows = weight[ids]
+        try:
+            for slots, table in tables:
+                slots[owner] = table[ids]
+            self._run_kernel(param, rows, grad, rate, 0.0, options)
+            weight[ids] = rows
+            for slots, table in tables:
+                table[ids] = slots[owner]
+        finally:
+            for slots, table in tables:
+                slots[owner] = table
+
     def _step_parameter(self, param: Tensor, grad: Tensor, rate: float, l2: float, options: Options) -> None:
-        if self._multi_precision and self._is_dtype_fp16_or_bf16(param.dtype):
+        if self._lazy_mode and options["grad_clip"] is not None and (found := self._sparse_gradient(param, options)):
+            self._step_rows(param, found[0], grad[found[0]], rate, options)
+        elif self._has_master(param):
             master = self._create_master_weight(param)
             self._run_kernel(param, master, grad, rate, l2, options)
             _C.overwrite(param, master.astype(param.dtype))
@@ -430,6 +481,16 @@ class FusedOptimizer(Optimizer):
 
 def state_dtype(param: Tensor) -> Any:
     return sampan.float32 if param.dtype in (sampan.float16, sampan.bfloat16) else param.dtype
+
+
+def check_range(optimizer: Optimizer, low: float, high: float, *names: str) -> None:
+    """Each of these options must lie in `[low, high)`, for every group."""
+    for group in (*optimizer._as_groups(), {}):
+        options = optimizer._resolve_options(group)
+        for name in names:
+            if options[name] is None or not low <= float(options[name]) < high:
+                kind = type(optimizer).__name__
+                raise ValueError(f"{kind}: {name} is {options[name]}; it must lie in [{low}, {high})")
 
 
 def _as_regularizer(weight_decay: WeightDecay) -> WeightDecayRegularizer | None:

@@ -14,6 +14,8 @@ __all__ = ["SGD"]
 class SGD(FusedOptimizer):
     """`param -= learning_rate * grad`. With `multi_precision`, half-precision parameters are trained in float32."""
 
+    _lazy_mode = True
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,

@@ -11,6 +11,7 @@ from sampan._decorators import in_place, keywords, store
 from sampan._errors import explained
 from sampan._typing import Number, ShapeLike, Tensor, TensorLike
 from sampan.framework import dtypes
+from sampan.framework.mode import autocast_input
 from sampan.tensor.attribute import checked_axis
 from sampan.tensor.conversion import to_tensor
 
@@ -233,7 +234,7 @@ def scatter(
 
     `scatter(input, dim, index, src, reduce=None)` is `put_along_axis` without broadcasting.
     """
-    index = _positions("scatter", index)
+    x, index = autocast_input("scatter", x), _positions("scatter", index)
     if index.ndim > 0:
         updates = updates[: index.shape[0]]
         if isinstance(index.shape[0], int) and isinstance(updates.shape[0], int) and len(updates) < len(index):

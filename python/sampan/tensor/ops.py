@@ -8,6 +8,7 @@ from sampan import _C
 from sampan._decorators import keywords, unary
 from sampan._typing import Tensor
 from sampan.framework import dtypes
+from sampan.framework.mode import autocast_input
 
 __all__ = [
     "abs",
@@ -80,7 +81,7 @@ def square(x: Tensor, name: str | None = None) -> Tensor:
 @unary
 def reciprocal(x: Tensor, name: str | None = None) -> Tensor:
     """1 / x."""
-    return _C.reciprocal(x)
+    return _C.reciprocal(autocast_input("reciprocal", x))
 
 
 @unary
@@ -252,13 +253,13 @@ def _log_to_base(x: Tensor, base: float) -> Tensor:
 @unary
 def log2(x: Tensor, name: str | None = None) -> Tensor:
     """The logarithm to base 2."""
-    return _log_to_base(x, 2.0)
+    return _log_to_base(autocast_input("log2", x), 2.0)
 
 
 @unary
 def log10(x: Tensor, name: str | None = None) -> Tensor:
     """The logarithm to base 10."""
-    return _log_to_base(x, 10.0)
+    return _log_to_base(autocast_input("log10", x), 10.0)
 
 
 @unary

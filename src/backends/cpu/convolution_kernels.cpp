@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cpu/bfloat16.h"
 #include "backends/cpu/convolution_float64.h"
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/convolution_table.h"
@@ -121,11 +122,21 @@ class Geometry {
   bool unfolds_ = false;
 };
 
-// x in T, with its channels innermost.
-template <class T>
-Tensor dense_images(const Tensor& x, const Convolution& c) {
-  return c.channels_last ? row_major(x, dtype_of<T>())
-                         : channels_last(x.dtype() == dtype_of<T>() ? x : row_major(x, dtype_of<T>()));
+// x in that dtype, with its channels innermost.
+Tensor dense_images(const Tensor& x, const Convolution& c, DType dtype) {
+  if (c.channels_last) return row_major(x, dtype);
+  if (x.dtype() == dtype) return channels_last(x);
+  if (!is_channels_last(x)) return channels_last(row_major(x, dtype));
+  Tensor wide = make_tensor({x.shape(), dtype}, x.device());
+  allocate_channels_last(wide);
+  copy(x, wide);
+  return wide;
+}
+
+// Whether the call is for the CPU's bfloat16 instructions.
+bool takes_pairs(const Call& call, const Geometry& geometry) {
+  return call.input(0).dtype() == DType::kBFloat16 && call.input(0).numel() > 0 && call.input(1).numel() > 0 &&
+         !geometry.unfolds() && convolves_in_pairs(geometry.window());
 }
 
 template <class T>
@@ -142,9 +153,18 @@ const T* data_or_null(const Tensor& x) {
 struct Forward {
   static constexpr bool kGivesImages = true;
 
+  static bool run_in_pairs(const Call& call, const Convolution& c, const Tensor& result) {
+    const Geometry geometry(c, call.input(0), call.input(1), result);
+    if (!takes_pairs(call, geometry)) return false;
+    paired_forward(geometry.window(), data_of<BFloat16>(dense_images(call.input(0), c, DType::kBFloat16)),
+                   data_of<BFloat16>(row_major(call.input(1))), data_or_null<float>(dense_bias<float>(call)),
+                   data_of<float>(result));
+    return true;
+  }
+
   template <class T>
   static void run(const Call& call, const Convolution& c, const Tensor& result) {
-    const Tensor x = dense_images<T>(call.input(0), c);
+    const Tensor x = dense_images(call.input(0), c, dtype_of<T>());
     const Tensor weight = row_major(call.input(1), dtype_of<T>());
     const Tensor bias = dense_bias<T>(call);
     const Geometry geometry(c, x, weight, result);
@@ -162,9 +182,19 @@ struct Forward {
 struct Transpose {
   static constexpr bool kGivesImages = true;
 
+  static bool run_in_pairs(const Call& call, const Convolution& c, const Tensor& result) {
+    const Geometry geometry(c, result, call.input(1), call.input(0));
+    const Window& window = geometry.window();
+    if (window.height.stride != 1 || window.width.stride != 1 || !takes_pairs(call, geometry)) return false;
+    paired_input_grad(window, data_of<BFloat16>(dense_images(call.input(0), c, DType::kBFloat16)),
+                      data_of<BFloat16>(row_major(call.input(1))), data_or_null<float>(dense_bias<float>(call)),
+                      data_of<float>(result));
+    return true;
+  }
+
   template <class T>
   static void run(const Call& call, const Convolution& c, const Tensor& result) {
-    const Tensor y = dense_images<T>(call.input(0), c);
+    const Tensor y = dense_images(call.input(0), c, dtype_of<T>());
     const Tensor weight = row_major(call.input(1), dtype_of<T>());
     const Tensor bias = dense_bias<T>(call);
     const Geometry geometry(c, result, weight, y);
@@ -184,10 +214,18 @@ struct Transpose {
 struct WeightGrad {
   static constexpr bool kGivesImages = false;
 
+  static bool run_in_pairs(const Call& call, const Convolution& c, const Tensor& result) {
+    const Geometry geometry(c, call.input(0), result, call.input(1));
+    if (!takes_pairs(call, geometry)) return false;
+    paired_weight_grad(geometry.window(), data_of<BFloat16>(dense_images(call.input(0), c, DType::kBFloat16)),
+                       data_of<BFloat16>(dense_images(call.input(1), c, DType::kBFloat16)), data_of<float>(result));
+    return true;
+  }
+
   template <class T>
   static void run(const Call& call, const Convolution& c, const Tensor& result) {
-    const Tensor x = dense_images<T>(call.input(0), c);
-    const Tensor y = dense_images<T>(call.input(1), c);
+    const Tensor x = dense_images(call.input(0), c, dtype_of<T>());
+    const Tensor y = dense_images(call.input(1), c, dtype_of<T>());
     if (x.numel() == 0 || y.numel() == 0) {
       fill(result, 0);
       return;
@@ -212,7 +250,7 @@ void run(const Call& call, Outputs outputs) {
   const Tensor result =
       output.dtype() == DType::kFloat32 ? output : make_tensor({output.shape(), DType::kFloat32}, output.device());
   if (!result.is(output)) attach_storage(result, private_layout);
-  Pass::template run<float>(call, c, result);
+  if (result.is(output) || !Pass::run_in_pairs(call, c, result)) Pass::template run<float>(call, c, result);
   if (!result.is(output)) copy(result, output);
 }
 

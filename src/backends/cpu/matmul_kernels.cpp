@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cpu/bfloat16.h"
 #include "backends/cpu/blas.h"
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/matrix_table.h"
@@ -49,10 +50,40 @@ struct Stack {
 
 DType working_dtype(DType dtype) { return is_inexact(dtype) ? widened(dtype) : DType::kInt64; }
 
-// Our float32 loops take any strides.
+bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+
+// Our own loops take any strides.
 Tensor working_copy(const Tensor& x) {
-  return x.dtype() == DType::kFloat32 ? x : row_major(x, working_dtype(x.dtype()));
+  return x.dtype() == DType::kFloat32 || is_half(x.dtype()) ? x : row_major(x, working_dtype(x.dtype()));
 }
+
+// Half-precision terms [depth, columns] as float32, copied along whichever axis is dense.
+class WidenedMatrix {
+ public:
+  WidenedMatrix(DType dtype, const std::byte* data, int64_t depth, int64_t columns, int64_t depth_stride,
+                int64_t column_stride)
+      : copy_(static_cast<size_t>(depth * columns) * sizeof(float)) {
+    const bool transposed = column_stride != 1 || (columns == 1 && depth_stride == 1);
+    if (transposed) {
+      std::swap(depth, columns);
+      std::swap(depth_stride, column_stride);
+    }
+    const auto widen = isa_kernels().matrix->widen;
+    const auto* bits = reinterpret_cast<const uint16_t*>(data);
+    parallel_for(depth, 1 + (1 << 16) / columns, [&](int64_t begin, int64_t end) {
+      widen({bits + begin * depth_stride, dtype == DType::kBFloat16, end - begin, columns, depth_stride, column_stride},
+            copy_.as<float>() + begin * columns);
+    });
+    view_ = {copy_.as<float>(), columns, 1};
+    if (transposed) view_ = view_.transposed();
+  }
+
+  MatrixView view() const { return view_; }
+
+ private:
+  Scratch copy_;
+  MatrixView view_;
+};
 
 class Product {
  public:
@@ -79,6 +110,10 @@ class Product {
   }
 
  private:
+  static constexpr int64_t kThin = 8;
+  static constexpr int64_t kFewRows = 48;
+  static constexpr int64_t kCachedTerms = 1 << 16;
+
   static Ints batch_dims(const Tensor& result, int rank) {
     Ints dims = result.dims();
     dims.resize(rank);
@@ -107,12 +142,49 @@ class Product {
     return {data, transposed ? side.rows : side.columns, transposed};
   }
 
+  void multiply_halves(const std::byte* a, const std::byte* b, const float* bias, float* c,
+                       void (*gemm)(const Gemm&)) const {
+    const DType dtype = a_.tensor.dtype();
+    const int64_t rows = a_.rows, columns = b_.columns, depth = a_.columns;
+    if (dtype == DType::kBFloat16 && bfloat16_terms() != Terms::kFloats && std::min(rows, columns) >= kThin) {
+      const PairedRows left(reinterpret_cast<const BFloat16*>(a), depth, rows, a_.column_stride, a_.row_stride);
+      const PairedRows right(reinterpret_cast<const BFloat16*>(b), depth, columns, b_.row_stride, b_.column_stride);
+      gemm({rows, columns, left.depth(), left.view().transposed(), right.view(), c, columns, bias, false,
+            bfloat16_terms()});
+      return;
+    }
+    const WidenedMatrix left(dtype, a, depth, rows, a_.column_stride, a_.row_stride);
+    const MatrixView wide_a = left.view().transposed();
+    if (rows > kFewRows || depth * columns <= kCachedTerms) {
+      const WidenedMatrix right(dtype, b, depth, columns, b_.row_stride, b_.column_stride);
+      gemm({rows, columns, depth, wide_a, right.view(), c, columns, bias});
+      return;
+    }
+    // Few rows use each term of b, so b is widened in pieces that stay in the cache, and read in its own order.
+    const int64_t width = b_.column_stride == 1 ? std::min<int64_t>(columns, 1024) : 64;
+    const int64_t layer = kCachedTerms / width;
+    parallel_for((columns + 63) / 64, 1 + kCachedTerms / 64 / depth, [&](int64_t begin, int64_t end) {
+      const int64_t last = std::min(columns, end * 64);
+      for (int64_t j = begin * 64; j < last; j += width) {
+        for (int64_t k = 0; k < depth; k += layer) {
+          const int64_t count = std::min(width, last - j), terms = std::min(layer, depth - k);
+          const std::byte* piece = b + (k * b_.row_stride + j * b_.column_stride) * item_size(dtype);
+          const WidenedMatrix right(dtype, piece, terms, count, b_.row_stride, b_.column_stride);
+          isa_kernels().matrix->gemm_serial({rows, count, terms, wide_a.from(0, k), right.view(), c + j, columns,
+                                             k == 0 && bias != nullptr ? bias + j : nullptr, k > 0});
+        }
+      }
+    });
+  }
+
   void run_one(int64_t index, const float* bias, std::byte* result, void (*gemm)(const Gemm&)) const {
     const DType dtype = a_.tensor.dtype();
     const std::byte* a = a_.matrix(batch_, index);
     const std::byte* b = b_.matrix(batch_, index);
-    std::byte* c = result + index * a_.rows * b_.columns * item_size(dtype);
-    if (dtype == DType::kFloat32) {
+    std::byte* c = result + index * a_.rows * b_.columns * item_size(working_dtype(dtype));
+    if (is_half(dtype)) {
+      multiply_halves(a, b, bias, reinterpret_cast<float*>(c), gemm);
+    } else if (dtype == DType::kFloat32) {
       gemm({a_.rows, b_.columns, a_.columns, view(a_, a), view(b_, b), reinterpret_cast<float*>(c), b_.columns, bias});
     } else {
       multiply({dtype, a_.rows, b_.columns, a_.columns, factor(a_, a, transposes_.x), factor(b_, b, transposes_.y), c});

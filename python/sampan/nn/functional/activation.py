@@ -6,6 +6,7 @@ from sampan import _C
 from sampan._decorators import along_axis, in_place, keywords
 from sampan._errors import explained
 from sampan._typing import Tensor
+from sampan.framework.mode import autocast_input
 from sampan.tensor.attribute import checked_axis
 from sampan.tensor.joining import split
 from sampan.tensor.ops import sigmoid, tanh
@@ -195,6 +196,7 @@ def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Te
 @_takes_input
 def tanhshrink(x: Tensor, name: str | None = None) -> Tensor:
     """x - tanh(x)."""
+    x = autocast_input("tanh_shrink", x)
     return x - _C.tanh(x)
 
 

@@ -8,6 +8,7 @@ from sampan import _C
 from sampan._decorators import keywords
 from sampan._errors import explained
 from sampan._shapes import may_match
+from sampan.framework.mode import autocast_input
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -122,7 +123,7 @@ def cross_entropy(
     A sample labelled `ignore_index` has no loss. As in Paddle, it still counts in the mean when `ignore_index` is
     negative and there is no `weight`.
     """
-    scores = _classes_last("cross_entropy", input, axis, weight, reduction)
+    scores = _classes_last("cross_entropy", autocast_input("cross_entropy", input), axis, weight, reduction)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing is {label_smoothing}; it must be between 0 and 1")
     if soft_label or (label_smoothing > 0 and label.is_floating_point() and may_match(input.shape, label.shape)):
@@ -132,7 +133,7 @@ def cross_entropy(
             )
         if ignore_index != -100:
             raise ValueError("cross_entropy: ignore_index does not apply to soft labels")
-        targets = _smoothed(_to_last(label, axis).astype(input.dtype), label_smoothing)
+        targets = _smoothed(_to_last(label, axis).astype(scores.dtype), label_smoothing)
         losses, weights = _soft_losses(scores, targets, weight, use_softmax)
     else:
         labels = _class_labels("cross_entropy", input, label, axis)
@@ -168,7 +169,7 @@ def nll_loss(
     name: str | None = None,
 ) -> Tensor:
     """Minus the log-probability of each sample's class, with classes along axis 1. The mean skips ignored samples."""
-    scores = _classes_last("nll_loss", input, 1, weight, reduction)
+    scores = _classes_last("nll_loss", autocast_input("nll_loss", input), 1, weight, reduction)
     labels = _class_labels("nll_loss", input, label, 1)
     losses = -_picked("nll_loss", scores, labels, ignore_index, 0)
     return _reduced(losses, _label_weights(weight, labels, ignore_index, losses), reduction)

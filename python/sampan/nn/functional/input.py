@@ -20,6 +20,16 @@ def _limit_norms(ids: Tensor, weight: Tensor, max_norm: float, norm_type: float)
     table[ids] = _C.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
 
 
+def _sparse_rows(ids: Tensor, weight: Tensor, padding_idx: int | None) -> Tensor:
+    rows = _C.embedding_by_rows(ids, weight)
+    if padding_idx is None:
+        return rows
+    count = weight.shape[0]
+    if not -count <= padding_idx < count:
+        raise ValueError(f"embedding: padding_idx {padding_idx} is out of range for {count} rows")
+    return _C.where(_C.unsqueeze(ids == padding_idx % count, [-1]), 0, rows)
+
+
 def _share_gradient(rows: Tensor, ids: Tensor, table_size: SizeLike) -> Tensor:
     """The same rows, with each one's gradient divided by how often its id occurs."""
     flat = _C.flatten(ids, 0, -1)
@@ -41,12 +51,16 @@ def embedding(
 ) -> Tensor:
     """The row of `weight` for each id in x. The row `padding_idx` reads as zeros and gets no gradient.
 
-    With `max_norm`, the rows that are read are first scaled down to that norm, in `weight` itself. The gradient is
-    dense whatever `sparse` says.
+    With `max_norm`, the rows that are read are first scaled down to that norm, in `weight` itself. With `sparse`, the
+    gradient is kept as the rows that were read, which some optimizers step alone.
     """
     if max_norm:
         _limit_norms(x, weight, max_norm, norm_type)
-    rows = _C.embedding(x, weight, padding_idx)
+    rows = (
+        _sparse_rows(x, weight, padding_idx)
+        if sparse and not _C.is_capturing()
+        else _C.embedding(x, weight, padding_idx)
+    )
     return _share_gradient(rows, x, weight.shape[0]) if scale_grad_by_freq else rows
 
 

@@ -10,6 +10,7 @@ import sampan
 from sampan._C import Tensor
 from sampan._decorators import keywords
 from sampan._errors import explained
+from sampan.framework.mode import autocast_input
 from sampan.nn import functional as F
 
 __all__ = [
@@ -95,6 +96,7 @@ def smooth_l1_loss(
     """Half the squared error up to `delta`, and a straight line beyond; divided by `delta` unless `is_huber`."""
     if delta < 0:
         raise ValueError(f"smooth_l1_loss: delta is {delta}; it must not be negative")
+    input = autocast_input("huber_loss", input)
     error = input - _matching_label("smooth_l1_loss", input, label)
     if not is_huber and delta == 0:
         return _reduce("smooth_l1_loss", error.abs(), reduction)
@@ -127,6 +129,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """The cross entropy of `sigmoid(logit)`. `pos_weight` scales the term of positive labels."""
     op = "binary_cross_entropy_with_logits"
+    logit = autocast_input("sigmoid_cross_entropy_with_logits", logit)
     label = _matching_label(op, logit, label)
     positive = label if pos_weight is None else label * pos_weight
     loss = (label - 1) * F.log_sigmoid(-logit) - positive * F.log_sigmoid(logit)

@@ -10,6 +10,7 @@ import numpy as np
 from sampan import _C
 from sampan._decorators import keywords
 from sampan._errors import explained
+from sampan.framework.mode import autocast_input
 from sampan.nn.functional._layout import FORMATS, check_spatial_axes, from_channels_first, to_channels_first
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ def interpolate(
     if align_corners and sampling == _NEAREST:
         raise ValueError("interpolate: align_corners needs a linear or cubic mode")
     data_format = "NCHW" if data_format is None else data_format.upper()
-    x = to_channels_first("interpolate", x, data_format)
+    x = to_channels_first("interpolate", autocast_input(f"{mode.lower()}_interp_v2", x), data_format)
     sizes = [] if size is None else _whole_sizes(size)
     scales = [] if scale_factor is None else _as_list(scale_factor)
     if scales and (recompute_scale_factor or sampling is None):

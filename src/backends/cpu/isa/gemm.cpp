@@ -48,13 +48,13 @@ Gemm layer(Gemm p, int64_t first, int64_t depth) {
 }
 
 void multiply(const Gemm& p, Panels b) {
-  multiply_block({p.rows, p.columns, p.depth, p.a, b, p.c, p.c_stride, p.bias, p.accumulate});
+  multiply_block({p.rows, p.columns, p.depth, p.a, b, p.c, p.c_stride, p.bias, p.accumulate, p.terms});
 }
 
 /// Strides of axes of size one mean nothing, and a single column of a transposed a is better seen as a row.
 Gemm normalized(Gemm p) {
   if (p.columns == 1 && p.rows > 1 && p.a.row_stride == 1 && p.c_stride == 1 && p.bias == nullptr) {
-    p = {1, p.rows, p.depth, p.b.transposed(), p.a.transposed(), p.c, p.rows, nullptr, p.accumulate};
+    p = {1, p.rows, p.depth, p.b.transposed(), p.a.transposed(), p.c, p.rows, nullptr, p.accumulate, p.terms};
   }
   if (p.depth == 1) p.a.column_stride = 1;
   if (p.columns == 1) p.b.column_stride = 1;
@@ -105,7 +105,7 @@ bool multiply_by_dots(const Gemm& whole) {
   constexpr int64_t kDotDepth = 4096;
   const bool narrow = whole.columns <= kMaxDotColumns && whole.a.column_stride == 1;
   const bool flat = whole.rows <= kMaxDotColumns && whole.b.row_stride == 1;
-  if (whole.depth < int64_t{2} * kLanes || !(narrow || flat)) return false;
+  if (whole.terms != Terms::kFloats || whole.depth < int64_t{2} * kLanes || !(narrow || flat)) return false;
   for (int64_t k = 0; k < whole.depth; k += kDotDepth) {
     const Gemm p = layer(whole, k, kDotDepth);
     const auto write = [&p](int64_t row, int64_t column, float sum) {

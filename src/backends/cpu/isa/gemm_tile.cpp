@@ -8,7 +8,7 @@ namespace sampan::cpu::isa {
 namespace {
 
 /// Computes `count` tiles side by side, from the given row and panel on.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, Terms kTerms>
 void multiply_tiles(const Block& block, int64_t first_row, int64_t first_panel, int64_t count, int64_t last_lanes) {
   const float* a_rows[kRows];
   for (int row = 0; row < kRows; ++row) a_rows[row] = block.a.from(first_row + row, 0).data;
@@ -25,7 +25,7 @@ void multiply_tiles(const Block& block, int64_t first_row, int64_t first_panel, 
       for (int row = 0; row < kRows; ++row)
         __builtin_prefetch(a_rows[row] + kRows * block.a.row_stride + fetched, 0, 2);
     }
-    RegisterTile<kRows, kVectors> tile;
+    RegisterTile<kRows, kVectors, kTerms> tile;
     tile.add_product(a_rows, block.a.column_stride, block.b.data + panel * block.b.panel_stride, block.b.row_stride,
                      block.depth);
     tile.write(c, block.c_stride, last_lanes, block.bias != nullptr ? block.bias + panel * kTileCols : nullptr,
@@ -33,14 +33,21 @@ void multiply_tiles(const Block& block, int64_t first_row, int64_t first_panel, 
   }
 }
 
-template <int... kShape>
+template <Terms kTerms, int... kShape>
 constexpr auto tile_kernels(std::integer_sequence<int, kShape...> /*shapes*/) {
-  return std::array{&multiply_tiles<kShape / kTileVectors + 1, kShape % kTileVectors + 1>...};
+  return std::array{&multiply_tiles<kShape / kTileVectors + 1, kShape % kTileVectors + 1, kTerms>...};
 }
 
-auto tile_kernel(int64_t rows, int64_t vectors) {
-  static constexpr auto kKernels = tile_kernels(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
-  return kKernels[(rows - 1) * kTileVectors + vectors - 1];
+auto tile_kernel(Terms terms, int64_t rows, int64_t vectors) {
+#ifdef SAMPAN_VECTOR_AVX512
+  constexpr Terms kBestPairs = Terms::kPairs;
+#else
+  constexpr Terms kBestPairs = Terms::kEmulatedPairs;
+#endif
+  constexpr std::make_integer_sequence<int, kTileRows * kTileVectors> kShapes;
+  static constexpr std::array kKernels{tile_kernels<Terms::kFloats>(kShapes), tile_kernels<kBestPairs>(kShapes),
+                                       tile_kernels<Terms::kEmulatedPairs>(kShapes)};
+  return kKernels[static_cast<size_t>(terms)][(rows - 1) * kTileVectors + vectors - 1];
 }
 
 void copy_rows(MatrixView from, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
@@ -91,8 +98,9 @@ void multiply_block(const Block& block) {
     // Two middling tiles beat a whole one and a sliver, which has too few sums to hide their latency.
     const int64_t left = block.rows - row;
     const int64_t rows = left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
-    if (panels > 0) tile_kernel(rows, kTileVectors)(block, row, 0, panels, kLanes);
-    if (rest > 0) tile_kernel(rows, ceil_div(rest, kLanes))(block, row, panels, 1, (rest - 1) % kLanes + 1);
+    if (panels > 0) tile_kernel(block.terms, rows, kTileVectors)(block, row, 0, panels, kLanes);
+    if (rest > 0)
+      tile_kernel(block.terms, rows, ceil_div(rest, kLanes))(block, row, panels, 1, (rest - 1) % kLanes + 1);
     row += rows;
   }
 }

@@ -13,8 +13,24 @@ inline constexpr int kTileVectors = kRegisters / 8;
 inline constexpr int kTileCols = kTileVectors * kLanes;
 inline constexpr int64_t kCacheLineFloats = 16;
 
+/// sum + a * b, or sum + the two products of the bfloat16 halves of a and b.
+template <Terms kTerms>
+SAMPAN_INLINE Vec multiply_add(Vec a, Vec b, Vec sum) {
+  if constexpr (kTerms == Terms::kFloats) return fma(a, b, sum);
+#ifdef SAMPAN_VECTOR_AVX512
+  if constexpr (kTerms == Terms::kPairs) {
+    // As assembly, so that the compiler may use this extension nowhere else.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+  }
+#endif
+  const auto high = [](Vec pair) { return from_bits(as_bits(pair) & ~0xffff); };
+  const auto low = [](Vec pair) { return __builtin_bit_cast(Vec, __builtin_bit_cast(UintVec, pair) << 16); };
+  return fma(low(a), low(b), fma(high(a), high(b), sum));
+}
+
 /// kRows by kVectors sums that stay in registers.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, Terms kTerms = Terms::kFloats>
 struct RegisterTile {
   Vec sums[kRows][kVectors] = {};
 
@@ -39,7 +55,7 @@ struct RegisterTile {
       for (int row = 0; row < kRows; ++row) {
         const Vec factor = broadcast(a_rows[row][at]);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[row][v] = fma(factor, right[v], sums[row][v]);
+        for (int v = 0; v < kVectors; ++v) sums[row][v] = multiply_add<kTerms>(factor, right[v], sums[row][v]);
       }
     }
   }
@@ -86,6 +102,7 @@ struct Block {
   int64_t c_stride = 0;
   const float* bias = nullptr;
   bool accumulate = false;
+  Terms terms = Terms::kFloats;
 };
 
 /// Runs on the calling thread, and neither packs nor allocates. Each kTileRows rows of a meet all of b in turn.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/cpu/isa/halves.h"
 #include "backends/cpu/isa/loop_table.h"
 #include "backends/cpu/isa/vector.h"
 #include "backends/cpu/isa/vector_math.h"
@@ -41,7 +42,7 @@ void convert(void* out, const LoopInput* in, int64_t count, Lookahead /*ahead*/)
   const auto [data, mask] = in[0];
   for (int64_t first = 0; first < count; first += kBlock) {
     const From* __restrict from = static_cast<const From*>(data) + (first & mask);
-    for (int i = 0; i < kBlock; ++i) to[first + i] = static_cast<To>(from[i]);
+    for (int i = 0; i < kBlock; i += kLanes) convert_lanes(from + i, to + first + i);
   }
 }
 

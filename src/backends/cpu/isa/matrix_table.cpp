@@ -2,6 +2,7 @@
 
 #include "backends/cpu/isa/attention.h"
 #include "backends/cpu/isa/gemm.h"
+#include "backends/cpu/isa/halves.h"
 #include "backends/cpu/isa/row_norm.h"
 #include "backends/cpu/isa/softmax.h"
 #include "core/training.h"
@@ -11,6 +12,7 @@ namespace sampan::cpu::isa {
 const MatrixKernels kMatrixKernels{
     .gemm = gemm,
     .gemm_serial = gemm_serial,
+    .widen = widen_matrix,
     .softmax = softmax,
     .softmax_grad = for_training(softmax_grad),
     .cross_entropy = cross_entropy,

@@ -16,6 +16,9 @@ struct MatrixView {
   [[nodiscard]] MatrixView transposed() const { return {data, column_stride, row_stride}; }
 };
 
+/// What the 32 bits of an element of a Gemm's a and b hold: see NOTE [bfloat16 products].
+enum class Terms : uint8_t { kFloats, kPairs, kEmulatedPairs };
+
 /// c[rows, columns] = a[rows, depth] b[depth, columns] + bias[columns], plus the old c if `accumulate`.
 struct Gemm {
   int64_t rows = 0;
@@ -27,6 +30,17 @@ struct Gemm {
   int64_t c_stride = 0;
   const float* bias = nullptr;
   bool accumulate = false;
+  Terms terms = Terms::kFloats;
+};
+
+/// A matrix of float16 or bfloat16. Strides count its elements.
+struct HalfMatrix {
+  const uint16_t* data = nullptr;
+  bool is_bfloat16 = false;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
 };
 
 /// A row-major array seen around one of its axes.
@@ -87,6 +101,7 @@ struct Attention {
 struct MatrixKernels {
   void (*gemm)(const Gemm&);
   void (*gemm_serial)(const Gemm&);
+  void (*widen)(const HalfMatrix& from, float* row_major);
   void (*softmax)(AxisSplit split, bool logarithm, const float* x, float* y);
   void (*softmax_grad)(AxisSplit split, bool logarithm, const float* y, const float* y_grad, float* x_grad);
   void (*cross_entropy)(const ClassScores& scores, float* losses);

@@ -1,0 +1,35 @@
+"""Mixed precision: ops in float16 or bfloat16, scaled losses, and float32 master weights."""
+
+from sampan.amp import debugging, grad_scaler
+from sampan.amp.amp_lists import black_list, white_list
+from sampan.amp.auto_cast import amp_guard, auto_cast, autocast, get_autocast_dtype, is_autocast_enabled
+from sampan.amp.decoration import decorate
+from sampan.amp.grad_scaler import AmpScaler, GradScaler, OptimizerState
+from sampan.framework.places import PlaceLike, to_place
+
+__all__ = [
+    "GradScaler",
+    "auto_cast",
+    "decorate",
+    "get_autocast_cpu_dtype",
+    "get_autocast_dtype",
+    "get_autocast_gpu_dtype",
+    "is_autocast_enabled",
+    "is_bfloat16_supported",
+    "is_float16_supported",
+]
+
+amp_decorate = decorate
+get_autocast_cpu_dtype = get_autocast_gpu_dtype = get_autocast_dtype
+
+
+def is_float16_supported(device: PlaceLike | None = None) -> bool:
+    """Whether float16 is worth choosing on the device. On a CPU it works, but is computed in float32."""
+    to_place(device)
+    return False
+
+
+def is_bfloat16_supported(device: PlaceLike | None = None) -> bool:
+    """Whether bfloat16 is worth choosing on the device. Many CPUs have instructions for it."""
+    to_place(device)
+    return True
