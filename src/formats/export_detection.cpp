@@ -1,5 +1,6 @@
-// Boxes, suppression, RoI pooling and deformable convolution.
+// Boxes, suppression, RoI pooling, deformable convolution and the decoding of tags.
 #include "formats/export_rule.h"
+#include "ops/decoding.h"
 #include "ops/detection.h"
 
 namespace sampan::formats {
@@ -132,7 +133,34 @@ Values write_deform_convolution(const Export& op) {
                                int32("deformable_groups", options.deformable_groups), int32("im2col_step", 1)})};
 }
 
+// Paddle's operation has no scores of its own for the ends, and its paths stop at the longest length.
+Values write_viterbi(const Export& op) {
+  op.require(op.input(0).rank() == 3, "decoding by offsets");
+  ProgramBuilder& program = op.program;
+  Value emissions = op.input(0);
+  const Size count = emissions.shape()[0], time = emissions.shape()[1];
+  const Value lengths = program.cast(op.input(1), DType::kInt64), zero = program.size(0), one = program.size(1);
+  const Value steps = program.emit("arange", {zero, program.size(time), one},
+                                   {dtype_attribute(DType::kInt64), any_place()}, {{time}, DType::kInt64});
+  const auto add_at = [&](const Value& step, const Value& scores) {
+    const Value here = program.unsqueeze(program.compare("equal", steps, program.unsqueeze(step, 1)), 2);
+    emissions = program.where(here, program.binary("add", emissions, scores), emissions);
+  };
+  add_at(program.binary("subtract", lengths, lengths), op.input(3));
+  add_at(program.binary("subtract", lengths, one), op.input(4));
+
+  const Spec ragged{{count, Size::unknown()}, DType::kInt64};
+  const Values best = program.emit_all(op.name, {emissions, op.input(2), lengths}, {flag("include_bos_eos_tag", false)},
+                                       {op.output(1), ragged});
+  const Values parts{best[1], program.full({count, time}, 0, DType::kInt64)};
+  const Value padded = program.emit("concat", {program.list(parts), program.argument(1)}, {}, ragged);
+  return {program.emit("slice", {padded, program.sizes({0}), program.sizes({time})},
+                       {int64s("axes", {1}), int64s("infer_flags", {1}), int64s("decrease_axis", {})}, op.output(0)),
+          best[0]};
+}
+
 constexpr ExportRule kRules[] = {
+    {&kViterbi, "viterbi_decode", write_viterbi},
     {&kMulticlassNms, "multiclass_nms3", write_multiclass_nms},
     {&kMatrixNms, "matrix_nms", write_matrix_nms},
     {&kNms, "nms", write_nms},

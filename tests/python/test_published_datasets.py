@@ -119,6 +119,14 @@ def test_a_bad_row_is_named(tmp_path, line):
         text.UCIHousing(written(tmp_path / "housing", HOUSING + line))
 
 
+def test_an_empty_table_and_a_row_of_totals(tmp_path):
+    with pytest.raises(ValueError, match="housing is empty"):
+        text.UCIHousing(written(tmp_path / "housing", "\n"))
+    written(tmp_path / "meta/esc50.csv", SOUNDS + "Total,6,21,,,,\n")
+    with pytest.raises(ValueError, match=r"line 5: .*'Total' is not a WAV file"):
+        audio.datasets.ESC50(archive={"url": tmp_path})
+
+
 def test_imdb_and_treebank(files):
     data = text.Imdb(files["imdb.tgz"], cutoff=1)
     assert data.word_idx == {b"good": 0, b"bad": 1, b"film": 2, "<unk>": 3}

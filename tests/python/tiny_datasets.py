@@ -9,7 +9,7 @@ import wave
 import numpy as np
 import scipy.io
 from PIL import Image
-from served_files import tar_of, written, zip_of
+from served_files import as_bytes, tar_of, written, zip_of
 
 
 def pixels(*shape):
@@ -37,8 +37,18 @@ def wav(frames, width=2, channels=1, rate=8000):
     return stream.getvalue()
 
 
-def cifar_batch(count, key=b"labels"):
-    return pickle.dumps({b"data": pixels(count, 3072), key: list(range(count))}, 2)
+class Python2Pickler(pickle._Pickler):
+    """It had one kind of string, and wrote the published CIFAR files."""
+
+    def save(self, value, *others):
+        if not isinstance(value, str | bytes):
+            return super().save(value, *others)
+        return self.write(pickle.BINSTRING + struct.pack("<i", len(value)) + as_bytes(value))
+
+
+def cifar_batch(count, key="labels"):
+    Python2Pickler(stream := io.BytesIO(), 2).dump({"data": pixels(count, 3072), key: list(range(count))})
+    return stream.getvalue()
 
 
 HOUSING = "".join(" " + "  ".join(f"{value / 4:.2f}" for value in row) + "\n" for row in pixels(10, 14))
@@ -78,7 +88,7 @@ def write_all(folder):
         "cifar10.tgz": tar_of(
             {"c/data_batch_2": cifar_batch(2), "c/data_batch_1": cifar_batch(3), "c/test_batch": cifar_batch(1)}
         ),
-        "cifar100.tgz": tar_of({"c/train": cifar_batch(2, b"fine_labels"), "c/test": cifar_batch(4, b"fine_labels")}),
+        "cifar100.tgz": tar_of({"c/train": cifar_batch(2, "fine_labels"), "c/test": cifar_batch(4, "fine_labels")}),
         "flowers.tgz": tar_of({f"jpg/image_{n:05}.jpg": encoded(pixels(n + 3, 5, 3), "JPEG") for n in (1, 2, 3)}),
         "labels.mat": matlab(labels=[77, 5, 102]),
         "setid.mat": matlab(tstid=[3, 1], trnid=[2], valid=[1]),

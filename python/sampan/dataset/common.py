@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import errno
 import io
@@ -64,6 +65,8 @@ def named_members(archive: PathLike, *names: str) -> list[bytes]:
 @contextlib.contextmanager
 def parsing(data: bytes, name: str, layout: str, encoding: str = "utf-8-sig") -> Iterator[Iterator[str]]:
     """Gives the stripped lines of a text. An error meanwhile comes to name the file, the line and its `layout`."""
+    if not data.removeprefix(codecs.BOM_UTF8).strip():
+        raise ValueError(f"{name} is empty")
     number, line = 0, ""
 
     def lines() -> Iterator[str]:

@@ -51,6 +51,8 @@ class ESC50(AudioClassificationDataset):
             columns = [header.index(name) for name in ("filename", "fold", "target")]
             for row in rows:
                 name, fold, target = (row[column] for column in columns)
+                if not name.lower().endswith(".wav"):
+                    raise ValueError(f"{name!r} is not a WAV file")
                 if (int(fold) != split) == (mode == "train"):
                     files.append(os.path.join(folder, "audio", name))
                     labels.append(int(target))

@@ -73,7 +73,7 @@ class Conll05st(Dataset):
         files = zip(named_members(self.data_file, *names), names)
         sentences, tables = (_paragraphs(data, f"{self.data_file}:{name}") for data, name in files)
         self.sentences, self.predicates, self.labels = [], [], []
-        for number, (words, rows) in enumerate(itertools.zip_longest(sentences, tables, fillvalue=[]), 1):
+        for number, (words, rows) in enumerate(itertools.zip_longest(sentences, tables, fillvalue=()), 1):
             try:
                 if len(words) != len(rows):
                     raise ValueError(f"it has {len(words)} words and {len(rows)} rows of propositions")

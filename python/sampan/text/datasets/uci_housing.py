@@ -26,8 +26,6 @@ def _read_table(path: str, columns: int) -> np.ndarray:
             rows.append([float(field) for field in line.split()])
             if (count := sum(map(math.isfinite, rows[-1]))) != columns or len(rows[-1]) != columns:
                 raise ValueError(f"{count} are finite")
-    if not rows:
-        raise ValueError(f"{path} is empty")
     return np.array(rows)
 
 

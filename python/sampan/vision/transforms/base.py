@@ -18,7 +18,7 @@ Range = float | Sequence[float]
 class Compose:
     """Applies transforms in turn."""
 
-    __class_getitem__: Any = classmethod(types.GenericAlias)  # type: ignore[arg-type]
+    __class_getitem__: Any = classmethod(types.GenericAlias)
 
     def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
         self.transforms = transforms
@@ -38,7 +38,7 @@ class BaseTransform:
     Items past the keys pass unchanged. What `_get_params` returns for the tuple is `self.params` meanwhile.
     """
 
-    __class_getitem__: Any = classmethod(types.GenericAlias)  # type: ignore[arg-type]
+    __class_getitem__: Any = classmethod(types.GenericAlias)
 
     def __init__(self, keys: Keys = None) -> None:
         self.keys = ("image",) if keys is None else keys

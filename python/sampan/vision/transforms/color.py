@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import random
-from collections.abc import Callable
+from typing import Any
 
 from sampan.vision.transforms import functional as F
 from sampan.vision.transforms.base import Compose, Keys, RandomTransform, Range
@@ -13,14 +13,15 @@ from sampan.vision.transforms.functional import Image
 
 
 class _Jitter(RandomTransform):
-    _adjust: Callable[[Image, float], Image]
+    _adjust: Any
     _lowest, _neutral, _highest = 0.0, 1.0, math.inf
 
     def __init__(self, value: Range, keys: Keys = None) -> None:
         super().__init__(keys)
         if isinstance(value, numbers.Real):
-            self._require(0 <= value <= self._highest, "value", value, f"from 0 to {self._highest}")
-            value = [max(self._neutral - value, self._lowest), self._neutral + value]
+            reach = float(value)
+            self._require(0 <= reach <= self._highest, "value", value, f"from 0 to {self._highest}")
+            value = [max(self._neutral - reach, self._lowest), self._neutral + reach]
         low, high = self._range("value", value, self._lowest, self._highest)
         self.value = None if low == high == self._neutral else [low, high]
 
