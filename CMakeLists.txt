@@ -102,8 +102,6 @@ list(REMOVE_ITEM library_sources ${isa_sources} ${binding_sources} ${autograd_so
 find_python_package(nlohmann_json json_folder)
 add_library_pair("" SHARED ${library_sources})
 target_include_directories(sampan_settings SYSTEM INTERFACE ${json_folder}/include)
-find_python_package(pythran fft_folder)
-set_source_files_properties(src/backends/cpu/fft_kernels.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${fft_folder}")
 target_link_libraries(sampan_settings INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 precompile_standard_headers(sampan)

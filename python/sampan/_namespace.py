@@ -16,6 +16,7 @@ from sampan import (
     nn,
     optimizer,
     regularizer,
+    signal,
     static,
     tensor,
     utils,

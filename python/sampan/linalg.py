@@ -1,5 +1,90 @@
 """Linear algebra."""
 
-from sampan.tensor.linalg import matmul, matrix_norm, norm, vector_norm
+from sampan.tensor import diagonal
+from sampan.tensor.covariance import corrcoef, cov
+from sampan.tensor.decompositions import (
+    cholesky,
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    householder_product,
+    lu,
+    lu_unpack,
+    ormqr,
+    pca_lowrank,
+    qr,
+    svd,
+    svd_lowrank,
+    svdvals,
+)
+from sampan.tensor.einsum import multi_dot
+from sampan.tensor.linalg import (
+    cross,
+    fp8_fp8_half_gemm_fused,
+    matmul,
+    matrix_norm,
+    matrix_transpose,
+    norm,
+    vecdot,
+    vector_norm,
+)
+from sampan.tensor.linear_systems import (
+    cholesky_inverse,
+    cholesky_solve,
+    cond,
+    det,
+    lstsq,
+    lu_solve,
+    matrix_exp,
+    matrix_power,
+    matrix_rank,
+    pinv,
+    slogdet,
+    solve,
+    triangular_solve,
+)
+from sampan.tensor.linear_systems import inverse as inv
 
-__all__ = ["matmul", "matrix_norm", "norm", "vector_norm"]
+__all__ = [
+    "cholesky",
+    "cholesky_inverse",
+    "cholesky_solve",
+    "cond",
+    "corrcoef",
+    "cov",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "fp8_fp8_half_gemm_fused",
+    "householder_product",
+    "inv",
+    "lstsq",
+    "lu",
+    "lu_solve",
+    "lu_unpack",
+    "matmul",
+    "matrix_exp",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "multi_dot",
+    "norm",
+    "ormqr",
+    "pca_lowrank",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svd_lowrank",
+    "svdvals",
+    "triangular_solve",
+    "vecdot",
+    "vector_norm",
+]

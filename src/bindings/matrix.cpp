@@ -1,5 +1,6 @@
 #include "backends/cpu/blas.h"
 #include "bindings/bind.h"
+#include "bindings/linalg.h"
 #include "sampan/ops/attention.h"
 #include "sampan/ops/layer_norm.h"
 #include "sampan/ops/matmul.h"
@@ -9,6 +10,7 @@
 namespace sampan::python {
 
 void bind_matrix(nb::module_& module) {
+  bind_linalg(module);
   bind(module, "set_blas_path", cpu::set_blas_path);
   bind(module, "matmul", matmul);
   bind(module, "linear",

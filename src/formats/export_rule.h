@@ -56,6 +56,7 @@ struct ExportRule {
 // One for each export_*.cpp.
 std::span<const ExportRule> detection_exports();
 std::span<const ExportRule> indexing_exports();
+std::span<const ExportRule> linalg_exports();
 std::span<const ExportRule> math_exports();
 std::span<const ExportRule> movement_exports();
 std::span<const ExportRule> network_exports();

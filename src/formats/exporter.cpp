@@ -15,8 +15,8 @@ namespace {
 const ExportRule* rule_for(const Op& op) {
   static const auto kRules = [] {
     std::unordered_map<const Op*, const ExportRule*> rules;
-    for (const auto table :
-         {detection_exports, indexing_exports, math_exports, movement_exports, network_exports, special_exports}) {
+    for (const auto table : {detection_exports, indexing_exports, linalg_exports, math_exports, movement_exports,
+                             network_exports, special_exports}) {
       for (const ExportRule& rule : table()) rules.emplace(rule.op, &rule);
     }
     return rules;

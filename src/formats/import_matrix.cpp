@@ -1,4 +1,4 @@
-// Matrix products, attention and small linear systems.
+// Matrix products and attention.
 #include <algorithm>
 
 #include "formats/import_rule.h"
@@ -6,18 +6,14 @@
 #include "sampan/ops/creation.h"
 #include "sampan/ops/einsum.h"
 #include "sampan/ops/elementwise.h"
-#include "sampan/ops/indexing.h"
 #include "sampan/ops/matmul.h"
 #include "sampan/ops/movement.h"
 #include "sampan/ops/rearrange.h"
 #include "sampan/ops/reduction.h"
-#include "sampan/ops/sorting.h"
 #include "sampan/ops/vector_norm.h"
 
 namespace sampan::formats {
 namespace {
-
-constexpr int64_t kLargestSystem = 128;
 
 Tensor product(const Use& op) {
   return matmul(op.input(0), op.input(1), op.flag("transpose_x"), op.flag("transpose_y"));
@@ -87,51 +83,6 @@ Tensor flash_attention(const Use& op) {
   return attention(query, key, op.input(2), options);
 }
 
-Tensor identity_like(const Use& op) {
-  const Tensor& x = op.input();
-  check(x.rank() >= 2 && may_equal(x.size(-1), x.size(-2)), "matrix", x.shape(), " holds no square matrices");
-  return broadcast_to(eye(x.size(-1), x.size(-1), x.dtype()), x.shape());
-}
-
-struct Solution {
-  Tensor values;
-  Tensor determinant;
-};
-
-// Gauss-Jordan elimination with row swaps. Each column adds nodes, so this suits the small systems of geometry.
-Solution solve(const Use& op, const Tensor& right) {
-  const Size size = merge(identity_like(op).size(-1), op.input().size(-2));
-  op.require(!size.is_symbolic() && size.value() <= kLargestSystem,
-             text("a matrix of unknown size, or with more than ", kLargestSystem, " rows,"));
-  const Tensor row_numbers = unsqueeze(iota(size), {1});
-  Tensor rows = concat({op.input(), right}, -1), determinant = ones({}, rows.dtype());
-  for (int64_t k = 0; k < size.value(); ++k) {
-    const Tensor best = argmax(abs(slice(rows, {{-2, k}, {-1, k, k + 1}})), -2, true) + k;
-    const Tensor pivot_row = take_along_axis(rows, best, -2), pivot = slice(pivot_row, -1, k, k + 1);
-    const Tensor scaled = pivot_row / pivot;
-    rows = where(equal(row_numbers, best), slice(rows, -2, k, k + 1), rows);
-    rows = where(equal(row_numbers, k), scaled, rows - slice(rows, -1, k, k + 1) * scaled);
-    determinant = where(equal(determinant, 0), 0, determinant * where(equal(best, k), pivot, -pivot));
-  }
-  return {slice(rows, -1, size, Range::kEnd), squeeze(determinant, {-2, -1})};
-}
-
-Tensor import_solve(const Use& op) {
-  const Tensor& y = op.input(1);
-  const Tensor inverse = solve(op, identity_like(op)).values;
-  const bool holds_vectors = y.rank() == op.input().rank() - 1 && may_equal(y.shape(), select(inverse, -1, 0).shape());
-  return holds_vectors ? squeeze(matmul(inverse, unsqueeze(y, {-1})), {-1}) : matmul(inverse, y);
-}
-
-Tensor matrix_power(const Use& op) {
-  Tensor result = identity_like(op);
-  Tensor power = op.integer("n") < 0 ? solve(op, result).values : op.input();
-  for (int64_t n = op.integer("n"); n != 0; n /= 2, power = matmul(power, power)) {
-    if (n % 2 != 0) result = matmul(result, power);
-  }
-  return result;
-}
-
 constexpr ImportRule kRules[] = {
     {"matmul", product},
     {"einsum", [](const Use& op) { return einsum(op.string("equation"), op.list()); }},
@@ -150,11 +101,6 @@ constexpr ImportRule kRules[] = {
     {"kron", kron},
     {"spectral_norm", spectral_norm},
     {"flash_attn", flash_attention},
-
-    {"inverse", [](const Use& op) { return solve(op, identity_like(op)).values; }},
-    {"det", [](const Use& op) { return solve(op, identity_like(op)).determinant; }},
-    {"solve", import_solve},
-    {"matrix_power", matrix_power},
 };
 
 }  // namespace

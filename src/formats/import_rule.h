@@ -109,6 +109,7 @@ std::span<const ImportRule> flow_imports();
 std::span<const ImportRule> image_imports();
 std::span<const ImportRule> indexing_imports();
 std::span<const ImportRule> legacy_imports();
+std::span<const ImportRule> linalg_imports();
 std::span<const ImportRule> math_imports();
 std::span<const ImportRule> matrix_imports();
 std::span<const ImportRule> movement_imports();

@@ -21,8 +21,8 @@ const ImportRule* rule_for(std::string_view name) {
     std::unordered_map<std::string_view, const ImportRule*> rules;
     for (const auto table :
          {creation_imports, detection_imports, flow_imports, image_imports, indexing_imports, legacy_imports,
-          math_imports, matrix_imports, movement_imports, network_imports, quantization_imports, recurrent_imports,
-          reduction_imports, sequence_imports, signal_imports}) {
+          linalg_imports, math_imports, matrix_imports, movement_imports, network_imports, quantization_imports,
+          recurrent_imports, reduction_imports, sequence_imports, signal_imports}) {
       for (const ImportRule& rule : table()) rules.emplace(rule.name, &rule);
     }
     return rules;

@@ -1,8 +1,13 @@
 #include "sampan/ops/einsum.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <bitset>
+#include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sampan/ops/elementwise.h"
@@ -151,9 +156,97 @@ Term contracted(Term x, Term y, const Labels& needed) {
   return {reshape(product, joined({batch_sizes, row_sizes, column_sizes})), batch + rows + columns};
 }
 
+// Chooses which two terms to contract next, by the number of multiplications.
+class Planner {
+ public:
+  using Pair = std::pair<size_t, size_t>;
+
+  Planner(const std::vector<Term>& terms, const Labels& output) {
+    constexpr double kUnknownSize = 64;
+    for (const char label : output) output_.set(static_cast<size_t>(label));
+    for (const Term& term : terms) {
+      Set& set = terms_.emplace_back();
+      for (size_t axis = 0; axis < term.labels.size(); ++axis) {
+        const auto label = static_cast<size_t>(term.labels[axis]);
+        const Size size = term.value.size(static_cast<int64_t>(axis));
+        sizes_[label] = size.is_symbolic() ? kUnknownSize : static_cast<double>(size.value());
+        set.set(label);
+      }
+    }
+  }
+
+  Pair next() const {
+    constexpr size_t kMostSearched = 8;
+    return terms_.size() <= kMostSearched ? searched() : greedy();
+  }
+
+ private:
+  using Set = std::bitset<128>;
+
+  double volume(const Set& set) const {
+    double product = 1;
+    for (size_t label = 0; label < set.size(); ++label) product *= set[label] ? sizes_[label] : 1;
+    return product;
+  }
+
+  // The labels that remain once the chosen terms are one.
+  template <class Chosen>
+  Set remaining(Chosen chosen) const {
+    Set inside, outside = output_;
+    for (size_t i = 0; i < terms_.size(); ++i) (chosen(i) ? inside : outside) |= terms_[i];
+    return inside & outside;
+  }
+
+  // A first step of the best order, found from the best orders of all subsets.
+  Pair searched() const {
+    struct Plan {
+      Set labels;
+      double cost = 0;
+      size_t part = 0;
+    };
+    std::vector<Plan> plans(size_t{1} << terms_.size());
+    for (size_t subset = 1; subset < plans.size(); ++subset) {
+      Plan& plan = plans[subset];
+      plan.labels = remaining([&](size_t i) { return ((subset >> i) & 1U) != 0; });
+      for (size_t part = (subset - 1) & subset; part > (subset ^ part); part = (part - 1) & subset) {
+        const Plan &left = plans[part], &right = plans[subset ^ part];
+        const double cost = left.cost + right.cost + volume(left.labels | right.labels);
+        if (plan.part == 0 || cost < plan.cost) plan = {plan.labels, cost, part};
+      }
+    }
+    size_t subset = plans.size() - 1;
+    while (std::popcount(subset) > 2) {
+      const size_t part = plans[subset].part;
+      subset = std::has_single_bit(part) ? subset ^ part : part;
+    }
+    return {std::countr_zero(subset), std::bit_width(subset) - 1};
+  }
+
+  // The pair that shrinks most, preferring those that share a label.
+  Pair greedy() const {
+    Pair best{0, 1};
+    std::pair<bool, double> least{true, std::numeric_limits<double>::infinity()};
+    for (size_t second = 1; second < terms_.size(); ++second) {
+      for (size_t first = 0; first < second; ++first) {
+        const Set &x = terms_[first], &y = terms_[second];
+        if (!least.first && (x & y).none()) continue;
+        const Set result = remaining([&](size_t i) { return i == first || i == second; });
+        const std::pair growth{(x & y).none(), volume(result) - volume(x) - volume(y)};
+        if (growth < least) std::tie(least, best) = std::pair{growth, Pair{first, second}};
+      }
+    }
+    return best;
+  }
+
+  std::vector<Set> terms_;
+  Set output_;
+  std::array<double, Set().size()> sizes_{};
+};
+
 }  // namespace
 
 Tensor einsum(std::string_view equation, const Tensors& operands) {
+  check(!operands.empty(), kName, "it needs an operand");
   std::string compact(equation);
   std::erase(compact, ' ');
   const std::string_view written = compact;
@@ -163,17 +256,13 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
       arrow == std::string_view::npos ? std::nullopt : std::optional(written.substr(arrow + 2)), labels_of(terms));
   std::ranges::for_each(terms, simplify);
 
-  Term result = terms.front();
-  terms.erase(terms.begin());
-  while (!terms.empty()) {
-    // The term that shares most labels comes next, which avoids needless outer products.
-    const auto next = std::ranges::max_element(
-        terms, {}, [&](const Term& term) { return filtered(term.labels, result.labels, true).size(); });
-    const Term term = std::move(*next);
-    terms.erase(next);
-    result = contracted(result, term, output + labels_of(terms));
+  while (terms.size() > 1) {
+    const auto [first, second] = terms.size() == 2 ? Planner::Pair{0, 1} : Planner(terms, output).next();
+    const Term x = std::exchange(terms[first], {}), y = std::move(terms[second]);
+    terms.erase(terms.begin() + static_cast<ptrdiff_t>(second));
+    terms[first] = contracted(x, y, output + labels_of(terms));
   }
-  result = summed_to(result, output);
+  Term result = summed_to(terms.front(), output);
   for (const char label : filtered(output, result.labels, false)) {
     result = {unsqueeze(result.value, {-1}), result.labels + label};
   }

@@ -21,7 +21,7 @@ int checked_axis(const char* op, const Tensor& x, int64_t axis) {
 Tensor as_complex(const Tensor& x) { return cast(x, complex_dtype(to_inexact(x).dtype())); }
 
 Specs infer_fft(const Call& call) {
-  const auto& [kind, axis, length] = call.attrs<Fft>();
+  const auto& [kind, axis, length, scale] = call.attrs<Fft>();
   Spec spec = call.input().spec();
   check(may_be_less(0, length), "fft", "the signal's length is ", length, ", and must be positive");
   if (kind == Kind::kFromReal) {
@@ -37,17 +37,17 @@ Specs infer_fft(const Call& call) {
 }
 
 Grads fft_vjp(const Backward& b) {
-  const auto& [kind, axis, length] = b.attrs<Fft>();
+  const auto& [kind, axis, length, scale] = b.attrs<Fft>();
   const Tensor grad = b.grad();
-  if (kind == Kind::kForward || kind == Kind::kInverse) return {fft(grad, axis, kind == Kind::kForward)};
+  if (kind == Kind::kForward || kind == Kind::kInverse) return {fft(grad, axis, kind == Kind::kForward, scale)};
   if (kind == Kind::kFromReal) {
-    return {real(fft(embed(grad, b.input_spec().shape, {Range{axis, 0, grad.size(axis)}}), axis, true))};
+    return {real(fft(embed(grad, b.input_spec().shape, {Range{axis, 0, grad.size(axis)}}), axis, true, scale))};
   }
   // All frequencies but the first and the middle one stand for their mirror images too.
   Shape along(grad.rank(), 1);
   along[axis] = length / 2 + 1;
   const Tensor twice = reshape(iota(along[axis]) * 2, along);
-  return {rfft(grad, axis) * (cast(not_equal(remainder(twice, length), 0), grad.dtype()) + 1)};
+  return {rfft(grad, axis, scale) * (cast(not_equal(remainder(twice, length), 0), grad.dtype()) + 1)};
 }
 
 Tensor frame_positions(const char* op, Size frames, Size length, Size hop) {
@@ -60,19 +60,19 @@ Tensor frame_positions(const char* op, Size frames, Size length, Size hop) {
 
 const Op kFft{.name = "fft", .infer = infer_fft, .vjp = fft_vjp};
 
-Tensor fft(const Tensor& x, int64_t axis, bool inverse) {
+Tensor fft(const Tensor& x, int64_t axis, bool inverse, FftScale scale) {
   const int along = checked_axis("fft", x, axis);
-  return apply(kFft, {as_complex(x)}, Fft{inverse ? Kind::kInverse : Kind::kForward, along, x.size(along)});
+  return apply(kFft, {as_complex(x)}, Fft{inverse ? Kind::kInverse : Kind::kForward, along, x.size(along), scale});
 }
 
-Tensor rfft(const Tensor& x, int64_t axis) {
+Tensor rfft(const Tensor& x, int64_t axis, FftScale scale) {
   check_type(!is_complex(x.dtype()), "rfft", "x is ", x.dtype(), ", but must be real");
   const int along = checked_axis("rfft", x, axis);
-  return apply(kFft, {widen(to_inexact(x))}, Fft{Kind::kFromReal, along, x.size(along)});
+  return apply(kFft, {widen(to_inexact(x))}, Fft{Kind::kFromReal, along, x.size(along), scale});
 }
 
-Tensor irfft(const Tensor& x, Size length, int64_t axis) {
-  return apply(kFft, {as_complex(x)}, Fft{Kind::kToReal, checked_axis("irfft", x, axis), length});
+Tensor irfft(const Tensor& x, Size length, int64_t axis, FftScale scale) {
+  return apply(kFft, {as_complex(x)}, Fft{Kind::kToReal, checked_axis("irfft", x, axis), length, scale});
 }
 
 Tensor frame(const Tensor& x, Size length, Size hop, int64_t axis) {

@@ -12,6 +12,7 @@ struct Fft {
   int axis = 0;
   // Of the whole signal.
   Size length;
+  FftScale scale = FftScale::kNone;
   void map_sizes(SizeMap map) { map(length); }
 };
 extern const Op kFft;

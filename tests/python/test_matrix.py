@@ -169,7 +169,6 @@ def ones(*shape):
         (lambda: paddle.bmm(ones(1, 3, 3), ones(4, 3, 3)), ValueError, "bmm: .*first sizes"),
         (lambda: paddle.dot(ones(3), ones(4)), ValueError, "dot: .*same shape"),
         (lambda: paddle.t(ones(1, 2, 3)), ValueError, "t: .*two axes"),
-        (lambda: paddle.norm(ones(2, 2), "nuc"), NotImplementedError, "p='nuc' needs singular values"),
         (lambda: paddle.norm(ones(2, 2), 3, [0, 1]), ValueError, "p is 3"),
         (lambda: F.linear(ones(2, 3), ones(4, 5)), ValueError, "linear: .*weight's first"),
         (lambda: F.linear(ones(2, 3), ones(3, 5), ones(4)), ValueError, r"linear: .*bias is \[4\]"),

@@ -4,17 +4,22 @@ import sys as _sys
 import types as _types
 import typing as _typing
 
+from sampan.signal import istft, stft
 from sampan.tensor import methods as _methods
 from sampan.tensor import sparse_methods as _sparse_methods
 from sampan.tensor.attribute import *
 from sampan.tensor.conversion import *
 from sampan.tensor.counting import *
+from sampan.tensor.covariance import *
 from sampan.tensor.creation import *
+from sampan.tensor.decompositions import *
 from sampan.tensor.differences import *
+from sampan.tensor.einsum import *
 from sampan.tensor.floats import *
 from sampan.tensor.indexing import *
 from sampan.tensor.joining import *
 from sampan.tensor.linalg import *
+from sampan.tensor.linear_systems import *
 from sampan.tensor.logic import *
 from sampan.tensor.manipulation import *
 from sampan.tensor.math import *

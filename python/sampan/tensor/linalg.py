@@ -11,6 +11,7 @@ from sampan._decorators import in_place, keywords, store
 from sampan._errors import explained
 from sampan._shapes import may_match
 from sampan.framework import dtypes
+from sampan.tensor.decompositions import matrix_sizes, svdvals
 
 if TYPE_CHECKING:
     from sampan._typing import DTypeLike, Tensor
@@ -20,19 +21,20 @@ __all__ = [
     "addmm_",
     "baddbmm",
     "bmm",
+    "cross",
     "dist",
     "dot",
     "inner",
     "matmul",
+    "matrix_transpose",
     "mm",
     "mv",
     "norm",
     "outer",
     "t",
     "t_",
+    "vecdot",
 ]
-
-_SQUARINGS = 30
 
 
 def _check_ranks(op: str, x: Tensor, y: Tensor, x_rank: int, y_rank: int) -> None:
@@ -100,6 +102,55 @@ def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return _C.matmul(x.unsqueeze([-2] * (y.ndim - 1)), y, False, True).squeeze(-2)
 
 
+@explained
+def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
+    """Dot products along an axis, with `x` conjugated. The two broadcast."""
+    return (x.conj() * y).sum(axis)
+
+
+@keywords(axis="dim")
+def cross(x: Tensor, y: Tensor, axis: int | None = 9, name: str | None = None) -> Tensor:
+    """The cross products along an axis of size 3. The default, 9, stands for the first such axis."""
+    shape = list(x.shape)
+    if axis is None or axis == 9:
+        axis = next((index for index, size in enumerate(shape) if (size == 3) is True), x.ndim)
+    if x.ndim != y.ndim or not -x.ndim <= axis < x.ndim or not may_match([shape[axis], y.shape[axis]], [3, 3]):
+        raise ValueError(f"x is {shape} and y is {list(y.shape)}; both need a size of 3 on the same axis")
+    return _C.roll(x * _C.roll(y, -1, axis) - _C.roll(x, -1, axis) * y, -1, axis)
+
+
+@explained
+def matrix_transpose(x: Tensor, name: str | None = None) -> Tensor:
+    """Swap the last two axes."""
+    matrix_sizes(x)
+    return x.mT
+
+
+@explained
+def fp8_fp8_half_gemm_fused(
+    x: Tensor,
+    y: Tensor,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    bias: Tensor | None = None,
+    scale: float = 1.0,
+    output_dtype: str = "float16",
+    act: str = "identity",
+    name: str | None = None,
+) -> Tensor:
+    """`act(scale * x @ y + bias)` for 8-bit floats, computed in float32 and given in 16 bits."""
+    if output_dtype not in ("float16", "bfloat16"):
+        raise ValueError(f"output_dtype is {output_dtype!r}; it must be 'float16' or 'bfloat16'")
+    if act not in ("identity", "relu", "gelu"):
+        raise ValueError(f"act is {act!r}; it must be 'identity', 'relu' or 'gelu'")
+    result = _C.matmul(x.astype(dtypes.float32), y.astype(dtypes.float32), transpose_x, transpose_y) * scale
+    if bias is not None:
+        result = result + bias
+    if act != "identity":
+        result = _C.relu(result) if act == "relu" else _C.gelu(result, True)
+    return result.astype(output_dtype)
+
+
 def _add_product(input: Tensor, x: Tensor, y: Tensor, beta: float, alpha: float) -> Tensor:
     product = _C.matmul(x, y, False, False)
     if alpha != 1:
@@ -153,29 +204,10 @@ def vector_norm(
     return _C.vector_norm(x if dtype is None else x.astype(dtype), p, axis, keepdim)
 
 
-def _spectral_norm(x: Tensor, axis: Sequence[int], keepdim: bool) -> Tensor:
-    """Squaring the Gram matrix k times leaves its leading eigenvectors, and the norm within about 2 ** -k."""
-
-    def unit(matrices: Tensor) -> Tensor:
-        size = _C.vector_norm(matrices, 2, [-2, -1], True)
-        return matrices / _C.where(size > 0, size, 1)
-
-    frobenius = _C.vector_norm(x, 2, axis, keepdim)
-    matrices = x.moveaxis(list(axis), [-2, -1]).astype(_C.promote_types(x.dtype, dtypes.float64))
-    rows, columns = matrices.shape[-2:]
-    if isinstance(rows, int) and isinstance(columns, int) and rows < columns:
-        matrices = matrices.mT
-    leading = unit(matrices)
-    leading = leading.conj().mT @ leading
-    for _ in range(_SQUARINGS):
-        leading = unit(leading @ leading)
-    return _C.vector_norm(matrices @ leading, 2, [-2, -1], False).reshape(frobenius.shape).astype(frobenius.dtype)
-
-
 def matrix_norm(
     x: Tensor, p: float | str = "fro", axis: Sequence[int] = (-2, -1), keepdim: bool = False, name: str | None = None
 ) -> Tensor:
-    """The norm of each matrix: Frobenius's, or the largest singular value (`p` = 2).
+    """The norm of each matrix: Frobenius's, or the largest (`p` = 2), smallest (-2) or sum ("nuc") of singular values.
 
     Other values of `p` give the largest (`p` > 0) or smallest sum of magnitudes in a column (1) or a row (inf).
     """
@@ -183,10 +215,10 @@ def matrix_norm(
         raise ValueError(f"matrix_norm: axis is {axis}; it must name two axes")
     if p == "fro":
         return _C.vector_norm(x, 2, axis, keepdim)
-    if p == 2:
-        return _spectral_norm(x, axis, keepdim)
-    if p in (-2, "nuc"):
-        raise NotImplementedError(f"matrix_norm: p={p!r} needs singular values, which sampan lacks; 'fro' does not")
+    if p in (2, -2, "nuc"):
+        values = svdvals(x.moveaxis(list(axis), [-2, -1]))
+        result = _C.vector_norm(values, 1 if p == "nuc" else math.inf if p == 2 else -math.inf, -1, False)
+        return result.unsqueeze(sorted(each % x.ndim for each in axis)) if keepdim else result
     if isinstance(p, str) or abs(p) not in (1, math.inf):
         raise ValueError(f"matrix_norm: p is {p!r}; it must be 'fro', 'nuc', or plus or minus 1, 2 or inf")
     sums = _C.vector_norm(x, 1, axis[0] if abs(p) == 1 else axis[1], True)

@@ -36,11 +36,6 @@ void* open_without_threads() {
 }
 // NOLINTEND(concurrency-mt-unsafe)
 
-void* blas_function(const char* name) {
-  static void* const library = open_without_threads();
-  return library != nullptr ? dlsym(library, name) : nullptr;
-}
-
 template <class T>
 void multiply_plainly(const DenseProduct& p) {
   const auto at = [](const DenseProduct::Factor& factor, int64_t row, int64_t column) {
@@ -99,6 +94,11 @@ void multiply_serially(const DenseProduct& p) {
 }  // namespace
 
 void set_blas_path(std::string path) { blas_path() = std::move(path); }
+
+void* blas_function(const char* name) {
+  static void* const library = open_without_threads();
+  return library != nullptr ? dlsym(library, name) : nullptr;
+}
 
 void multiply(const DenseProduct& product) {
   constexpr int64_t kWorkPerThread = int64_t{1} << 17;

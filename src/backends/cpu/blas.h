@@ -11,6 +11,8 @@ namespace sampan::cpu {
 
 // Where SciPy's build of OpenBLAS is. It is loaded by the first product that needs it.
 void set_blas_path(std::string path);
+// Null if the library or the function is missing.
+void* blas_function(const char* name);
 
 // c = a b, where one of the two strides of each is 1.
 struct DenseProduct {

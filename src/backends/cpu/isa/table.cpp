@@ -2,6 +2,8 @@
 
 #include "backends/cpu/isa/blend.h"
 #include "backends/cpu/isa/convolution_table.h"
+#include "backends/cpu/isa/eigen_table.h"
+#include "backends/cpu/isa/fourier_table.h"
 #include "backends/cpu/isa/image.h"
 #include "backends/cpu/isa/layer_table.h"
 #include "backends/cpu/isa/loop_table.h"
@@ -17,6 +19,8 @@ extern "C" [[gnu::visibility("default")]] const sampan::cpu::IsaKernels* sampan_
       .matrix = &isa::kMatrixKernels,
       .convolution = &isa::kConvolutionKernels,
       .blend = &isa::kBlendKernels,
+      .eigen = &isa::kEigenKernels,
+      .fourier = &isa::kFourierKernels,
       .image = &isa::kImageKernels,
       .layers = &isa::kLayerKernels,
       .movement = &isa::kMovementKernels,

@@ -6,6 +6,8 @@ namespace sampan::cpu {
 
 struct BlendKernels;
 struct ConvolutionKernels;
+struct EigenKernels;
+struct FourierKernels;
 struct ImageKernels;
 struct LayerKernels;
 struct LoopKernels;
@@ -20,6 +22,8 @@ struct IsaKernels {
   const MatrixKernels* matrix;
   const ConvolutionKernels* convolution;
   const BlendKernels* blend;
+  const EigenKernels* eigen;
+  const FourierKernels* fourier;
   const ImageKernels* image;
   const LayerKernels* layers;
   const MovementKernels* movement;
