@@ -45,7 +45,7 @@ def test_mel_scale(htk, mels):
 
 
 def test_filters():
-    assert F.fft_frequencies(10, 5).tolist() == [0, 2, 4]
+    assert F.fft_frequencies(8, 4).tolist() == F.fft_frequencies(8, 5).tolist() == [0, 2, 4]
     np.testing.assert_allclose(F.compute_fbank_matrix(8000, 8000, 10).sum(1).numpy(), 1, rtol=1e-4)
     np.testing.assert_allclose(F.compute_fbank_matrix(8000, 64, 10, norm=2).square().sum(1).numpy(), 1, rtol=1e-6)
     np.testing.assert_allclose(F.compute_fbank_matrix(800, 8, 1, norm=None).numpy(), [[0, 0.5, 1, 0.5, 0]], atol=1e-7)

@@ -41,6 +41,11 @@ def mel_to_hz(mel: Any, htk: bool = False) -> Any:
     return _plain(_KNEE_HZ * lib.where(mel > _KNEE_MEL, lib.exp((mel - _KNEE_MEL) * _LOG_STEP), mel / _KNEE_MEL))
 
 
+def _bins(rate: int, n_fft: int) -> np.ndarray:
+    """They end at half the rate even for an odd length: Paddle's models were trained on such features."""
+    return np.linspace(0, rate / 2, n_fft // 2 + 1)
+
+
 def _mel_spaced(count: int, low: float, high: float, htk: bool) -> np.ndarray:
     return mel_to_hz(np.linspace(hz_to_mel(float(low), htk), hz_to_mel(float(high), htk), count), htk)
 
@@ -58,7 +63,7 @@ def fft_frequencies(sr: int, n_fft: int, dtype: DTypeLike = "float32") -> Tensor
     """The frequencies in hertz of the bins of a real FFT."""
     if n_fft < 1:
         raise ValueError(f"n_fft is {n_fft}; it must be positive")
-    return sampan.to_tensor(np.arange(n_fft // 2 + 1) * (sr / n_fft), dtype)
+    return sampan.to_tensor(_bins(sr, n_fft), dtype)
 
 
 @explained
@@ -78,7 +83,7 @@ def compute_fbank_matrix(
         raise ValueError(f"cannot make {n_mels} filters of an FFT of {n_fft} from {f_min} to {f_max} Hz")
     if isinstance(norm, str) and norm != "slaney":
         raise ValueError(f"norm is {norm!r}; it must be 'slaney', a number or None")
-    bins, edges = np.arange(n_fft // 2 + 1) * (sr / n_fft), _mel_spaced(n_mels + 2, f_min, f_max, htk)
+    bins, edges = _bins(sr, n_fft), _mel_spaced(n_mels + 2, f_min, f_max, htk)
     filters = np.array([np.interp(bins, edges[i : i + 3], [0, 1, 0]) for i in range(n_mels)])
     if isinstance(norm, str):
         filters *= 2 / (edges[2:] - edges[:-2])[:, None]
