@@ -73,6 +73,7 @@ from sampan.framework.random import (
     set_rng_state,
 )
 from sampan.framework.size import Size
+from sampan.io.batching import batch
 from sampan.nn.functional import adaptive_avg_pool1d, conv1d, conv2d, conv3d, group_norm, layer_norm
 from sampan.nn.parameter import create_parameter
 from sampan.tensor import *

@@ -27,7 +27,7 @@ with_mkl = "OFF"
 cuda_version = cudnn_version = cinn_version = xpu_xre_version = xpu_xccl_version = xpu_xhpc_version = "False"
 nccl_version = "0"
 tensorrt_version = "None"
-hip = None
+hip = hip_version = None
 
 
 def cuda() -> str:
@@ -53,6 +53,11 @@ def tensorrt() -> str:
 def cinn() -> str:
     """The CINN version that was built in."""
     return cinn_version
+
+
+def mkl() -> str:
+    """Whether MKL was built in: "ON" or "OFF"."""
+    return with_mkl
 
 
 def xpu() -> str:

@@ -25,13 +25,14 @@ class DataLoader:
 
     `batch_size=None` yields single samples. With `num_workers`, forked processes each prepare `prefetch_factor` batches
     ahead, and `timeout` bounds the wait for one, in seconds. `use_buffer_reader`, `reader_buffer_size` and
-    `use_shared_memory` are hints that change nothing here; as in Paddle's dynamic mode, neither does `return_list`.
+    `use_shared_memory` are hints that change nothing here; as in Paddle's dynamic mode, neither do `feed_list` and
+    `return_list`.
     """
 
     def __init__(
         self,
         dataset: Dataset,
-        feed_list: None = None,
+        feed_list: Any = None,
         places: Any = None,
         return_list: bool = True,
         batch_sampler: Iterable[list[int]] | None = None,
@@ -49,8 +50,8 @@ class DataLoader:
         persistent_workers: bool = False,
     ) -> None:
         self.places = list(places) if isinstance(places, list | tuple) else [places]
-        if feed_list is not None or len(self.places) != 1:
-            raise NotImplementedError("DataLoader: feed_list, and places other than one, belong to static mode")
+        if len(self.places) != 1:
+            raise NotImplementedError("DataLoader: several places belong to static mode; give one")
         if timeout < 0:
             raise ValueError(f"DataLoader: timeout must not be negative, but is {timeout}")
         if batch_size is not None:

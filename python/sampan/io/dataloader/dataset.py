@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import sampan
+from sampan.framework.random import Generator
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -103,7 +104,12 @@ class ConcatDataset(Dataset[T]):
 
     def __init__(self, datasets: Iterable[Dataset[T]]) -> None:
         self.datasets = _indexable(self, datasets)
-        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+        self.cumulative_sizes = self.cumsum(self.datasets)
+
+    @staticmethod
+    def cumsum(sequence: Iterable[Any]) -> list[int]:
+        """The running total of the items' lengths."""
+        return list(itertools.accumulate(map(len, sequence)))
 
     def __getitem__(self, idx: int) -> T:
         if not -len(self) <= idx < len(self):
@@ -142,10 +148,10 @@ class Subset(Dataset[T]):
         return len(self.indices)
 
 
-def random_split(dataset: Dataset[T], lengths: Sequence[float], generator: None = None) -> list[Subset[T]]:
+def random_split(dataset: Dataset[T], lengths: Sequence[float], generator: Generator | None = None) -> list[Subset[T]]:
     """Deals the samples at random into subsets of the given lengths, or fractions that add up to 1."""
-    if generator is not None:
-        raise NotImplementedError("random_split: generator must be None; call seed() for a repeatable split")
+    if not isinstance(generator, Generator | None):  # there is only one, which randperm draws on
+        raise TypeError(f"random_split: generator must be a Generator or None, not {type(generator).__name__}")
     total = len(dataset)
     if math.isclose(sum(lengths), 1):
         counts = [math.floor(total * fraction) for fraction in lengths]

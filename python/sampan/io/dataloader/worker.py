@@ -65,10 +65,9 @@ def _prepare(info: WorkerInfo) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and is the loader's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _C.set_thread_count(1)
-    seed = int(np.random.SeedSequence([info.seed, info.id]).generate_state(1)[0])
-    random.seed(seed)
-    np.random.seed(seed)
-    sampan.seed(seed)
+    random.seed(info.seed + info.id)
+    np.random.seed(np.random.SeedSequence([info.id, info.seed]).generate_state(4))
+    sampan.seed(info.seed + info.id)
 
 
 def serve(
