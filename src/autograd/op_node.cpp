@@ -27,7 +27,10 @@ class OpNode final : public GradNode {
 
   Grads backward(const Tensors& grads, const Needs& needs) override {
     const Context context(*this, grads, needs);
-    if (op_.vjp != nullptr && !(op_.has(kStatistics) && is_grad_enabled())) return op_.vjp(context);
+    if (op_.vjp != nullptr && !(op_.has(kStatistics) && is_grad_enabled())) {
+      // A composition's rule may leave a call to the body, by returning nothing.
+      if (Grads result = op_.vjp(context); !result.empty() || op_.body == nullptr) return result;
+    }
     if (op_.body == nullptr) fail(ErrorKind::kNotImplemented, op_.name, "it has no derivative");
     return through_body(context, grads);
   }

@@ -1,5 +1,6 @@
 #include "bindings/bind.h"
 #include "sampan/ops/batch_norm.h"
+#include "sampan/ops/patches.h"
 #include "sampan/ops/pooling.h"
 #include "sampan/ops/resample.h"
 
@@ -68,12 +69,28 @@ void bind_resampling(nb::module_& module) {
        });
 }
 
+void bind_patches(nb::module_& module) {
+  bind(module, "unfold_patches",
+       [](const Tensor& x, const Ints& kernel, const Ints& stride, const Ints& padding, const Ints& dilation) {
+         return unfold_patches(x, {kernel, stride, padding, dilation});
+       });
+  bind(module, "fold_patches",
+       [](const Tensor& x, const Shape& size, const Ints& kernel, const Ints& stride, const Ints& padding,
+          const Ints& dilation) {
+         return fold_patches(x, size, {kernel, stride, padding, dilation});
+       });
+  bind(module, "max_unpool", max_unpool);
+  bind(module, "temporal_shift", temporal_shift);
+  bind(module, "affine_grid", affine_grid);
+}
+
 }  // namespace
 
 void bind_image(nb::module_& module) {
   bind_pooling(module);
   bind_norms(module);
   bind_resampling(module);
+  bind_patches(module);
 }
 
 }  // namespace sampan::python

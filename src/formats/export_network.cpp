@@ -1,4 +1,4 @@
-// Convolution, pooling, normalisation and resampling.
+// Convolution, pooling, normalisation, resampling and recurrent layers.
 #include <algorithm>
 
 #include "formats/export_rule.h"
@@ -7,6 +7,7 @@
 #include "ops/layer_norm.h"
 #include "ops/pooling.h"
 #include "ops/resample.h"
+#include "ops/rnn_layer.h"
 
 namespace sampan::formats {
 namespace {
@@ -255,6 +256,36 @@ Values write_grid_sample(const Export& op) {
                    flag("align_corners", options.align_corners)})};
 }
 
+// The operation takes all the weights before all the biases, and has a state of dropout even when it drops nothing.
+Values write_rnn(const Export& op) {
+  constexpr const char* kModes[] = {"LSTM", "GRU", "RNN_TANH", "RNN_RELU"};
+  const auto& layer = op.attrs<Rnn>();
+  const Spec state = op.output(1), bytes{{1}, DType::kUInt8};
+  Values states;
+  for (int i = Rnn::kHidden; i < Rnn::kHidden + layer.state_count(); ++i) {
+    states.push_back(op.input(i).defined() ? op.input(i) : op.program.full(state.shape, 0, state.dtype));
+  }
+  Values weights;
+  for (const Rnn::Weight first : {Rnn::kInputWeight, Rnn::kInputBias}) {
+    for (int i = 0; i < 2 * layer.directions; ++i) weights.push_back(op.input(Rnn::weight(i / 2, first) + i % 2));
+  }
+  Values results = op.program.emit_unpacked(
+      op.name,
+      {op.input(), op.program.list(states), op.program.list(weights), op.input(Rnn::kLengths),
+       op.program.full(bytes.shape, 0, bytes.dtype)},
+      {float32("dropout_prob", 0), flag("is_bidirec", layer.directions == 2),
+       int32("input_size", weights[0].shape()[1].value()), int32("hidden_size", state.shape[2].value()),
+       int32("num_layers", 1), string("mode", kModes[static_cast<int>(layer.mode)]), int32("seed", 0),
+       flag("is_test", true)},
+      {{.specs = {op.output()}},
+       {.specs = {bytes}},
+       {.specs = std::vector(states.size(), state), .is_list = true},
+       {.specs = {bytes}}});
+  results.erase(results.begin() + 1);
+  results.pop_back();
+  return results;
+}
+
 constexpr ExportRule kRules[] = {
     {&kConvolution, "", write_convolution},
     {&kConvolutionTranspose, "", write_convolution_transpose},
@@ -266,6 +297,7 @@ constexpr ExportRule kRules[] = {
     {&kLayerNorm, "layer_norm", write_layer_norm, is_plain_layer_norm},
     {&kInterpolate, "", write_interpolation, is_plain_interpolation},
     {&kGridSample, "grid_sample", write_grid_sample, is_plain_grid_sample},
+    {&kRnn, "rnn", write_rnn},
 };
 
 }  // namespace

@@ -3,12 +3,9 @@
 
 #include <array>
 
-#include "sampan/ops/creation.h"
-#include "sampan/ops/elementwise.h"
-#include "sampan/ops/indexing.h"
-#include "sampan/ops/matmul.h"
-#include "sampan/ops/movement.h"
+#include "sampan/ops/patches.h"
 #include "sampan/ops/resample.h"
+#include "sampan/ops/view.h"
 
 namespace sampan::formats {
 namespace {
@@ -47,26 +44,7 @@ Tensor import_grid_sample(const Use& op) {
                       .align_corners = op.flag("align_corners")});
 }
 
-Tensor affine_grid(const Use& op) {
-  const Tensor& theta = op.input();
-  const Shape size = op.sizes(1);
-  check(theta.rank() == 3 && (size.size() == 4 || size.size() == 5), "affine_grid", "theta is ", theta.shape(),
-        " and the output's shape is ", size);
-  Shape grid(size.begin() + 2, size.end());
-  Tensors coordinates;
-  for (int axis = grid.size() - 1; axis >= 0; --axis) {
-    Shape line(grid.size(), 1);
-    const Size count = line[axis] = grid[axis];
-    const Tensor twice = reshape(iota(count, theta.dtype()), line) * 2;
-    coordinates.push_back(
-        broadcast_to(op.flag("align_corners") ? twice / max(count - 1, 1) - 1 : (twice + 1) / count - 1, grid));
-  }
-  coordinates.push_back(ones(grid, theta.dtype()));
-  const Tensor points = matmul(flatten(stack(coordinates, -1), 0, -2), theta, false, true);
-  grid.push_back(theta.size(1));
-  grid.insert(grid.begin(), theta.size(0));
-  return reshape(points, grid);
-}
+Tensor import_affine_grid(const Use& op) { return affine_grid(op.input(), op.sizes(1), op.flag("align_corners")); }
 
 // The batch, channels, height and width.
 std::array<Size, 4> sizes_of(const char* name, const Tensor& x) {
@@ -98,64 +76,16 @@ Tensor channel_shuffle(const Use& op) {
                    reshape(swap_axes(reshape(x, {batch, groups, channels / groups, height, width}), 1, 2), x.shape()));
 }
 
-// The batch holds clips of `seg_num` frames. A share of the channels comes from the frame before, and one from the
-// next.
-Tensor temporal_shift(const Use& op) {
-  const Tensor x = image_of(op);
-  const auto [batch, channels, height, width] = sizes_of("temporal_shift", x);
-  const Size frames = op.integer("seg_num");
-  const auto share = [&, all = static_cast<float>(channels.value())](float parts) {
-    return Scalar(all * parts * static_cast<float>(op.real("shift_ratio"))).integer();
-  };
-  const Tensor clips = reshape(x, {batch / frames, frames, channels, height, width});
-  const Tensor padded = pad(clips, {0, 1, 0, 0, 0}, {0, 1, 0, 0, 0});
-  const Tensors parts{slice(padded, {{1, 0, -2}, {2, 0, share(1)}}), slice(padded, {{1, 2}, {2, share(1), share(2)}}),
-                      slice(clips, 2, share(2), Range::kEnd)};
-  return in_layout(op, reshape(concat(parts, 2), x.shape()));
+Tensor import_temporal_shift(const Use& op) {
+  return in_layout(op, temporal_shift(image_of(op), op.integer("seg_num"), op.real("shift_ratio")));
 }
 
-// The windows of unfold and fold on a padded image.
-struct Windows {
-  Windows(const Use& op, Size height, Size width) {
-    const Ints kernel = op.integers("kernel_sizes"), stride = op.integers("strides");
-    const Ints dilation = op.integers("dilations"), padding = op.integers("paddings");
-    check(kernel.size() == 2 && stride.size() == 2 && dilation.size() == 2 && padding.size() == 4, "unfold",
-          "it needs two kernel sizes, strides and dilations, and four paddings");
-    before = {0, 0, padding[0], padding[1]};
-    after = {0, 0, padding[2], padding[3]};
-    padded = {height + padding[0] + padding[2], width + padding[1] + padding[3]};
-    const auto along = [&](int axis) {
-      const Size count = (padded[axis] - (Size(kernel[axis]) - 1) * dilation[axis] - 1) / stride[axis] + 1;
-      return unsqueeze(iota(kernel[axis]) * dilation[axis], {1}) + iota(count) * stride[axis];
-    };
-    positions = flatten(flatten(unsqueeze(along(0), {1, 3}) * padded[1] + unsqueeze(along(1), {1}), 2), 0, 1);
-  }
-
-  Shape before;
-  Shape after;
-  Shape padded;
-  // Of the flattened image, as [places in a window, windows].
-  Tensor positions;
-};
-
-Tensor unfold(const Use& op) {
-  const auto [batch, channels, height, width] = sizes_of("unfold", op.input());
-  const Windows windows(op, height, width);
-  return flatten(index_select(flatten(pad(op.input(), windows.before, windows.after), 2), windows.positions, 2), 1, 2);
+PatchOptions patch_options(const Use& op) {
+  return {op.integers("kernel_sizes"), op.integers("strides"), op.integers("paddings"), op.integers("dilations")};
 }
 
-Tensor fold(const Use& op) {
-  const Tensor& x = op.input();
-  const Ints size = op.integers("output_sizes");
-  check(x.rank() == 3 && size.size() == 2, "fold", "x is ", x.shape(), " and output_sizes is ", size);
-  const Windows windows(op, size[0], size[1]);
-  const Size batch = x.size(0), places = windows.positions.size(0), channels = x.size(1) / places;
-  const Tensor sums = index_add(zeros({batch, channels, element_count(windows.padded)}, x.dtype()), windows.positions,
-                                reshape(x, {batch, channels, places, x.size(2)}), 2);
-  const Size top = windows.before[2], left = windows.before[3];
-  return slice(reshape(sums, {batch, channels, windows.padded[0], windows.padded[1]}),
-               {{2, top, top + size[0]}, {3, left, left + size[1]}});
-}
+Tensor unfold(const Use& op) { return unfold_patches(op.input(), patch_options(op)); }
+Tensor fold(const Use& op) { return fold_patches(op.input(), Shape(op.integers("output_sizes")), patch_options(op)); }
 
 // Paddle writes a size that it did not know as a negative number.
 Tensor unpool(const Use& op) {
@@ -166,13 +96,12 @@ Tensor unpool(const Use& op) {
   const int axes = x.rank() - 2;
   check(axes > 0 && given.size() == axes && kernel.size() == axes && stride.size() == axes && padding.size() == axes,
         "unpool", "x is ", x.shape(), ", which does not fit the output's size ", given, " and the window ", kernel);
-  Shape shape{x.size(0), x.size(1)};
+  Shape size;
   for (int i = 0; i < axes; ++i) {
     const Size least = (x.size(i + 2) - 1) * stride[i] + kernel[i] - Size(padding[i]) * 2;
-    shape.push_back(known_less(given[i], 1) ? least : given[i]);
+    size.push_back(known_less(given[i], 1) ? least : given[i]);
   }
-  const Tensor blank = flatten(zeros(shape, x.dtype()), 2);
-  return reshape(put_along_axis(blank, flatten(op.input(1), 2), flatten(x, 2), 2, Combine::kAssign, "unpool"), shape);
+  return max_unpool(x, op.input(1), size);
 }
 
 constexpr ImportRule kRules[] = {
@@ -182,14 +111,14 @@ constexpr ImportRule kRules[] = {
     {"trilinear_interp", import_interpolation<SampleMode::kLinear>},
     {"bicubic_interp", import_interpolation<SampleMode::kCubic>},
     {"interp_antialias", interpolate_antialiased},
-    {"affine_grid", affine_grid},
+    {"affine_grid", import_affine_grid},
     {"grid_sample", import_grid_sample},
 
     {"pixel_shuffle", pixel_shuffle},
     {"pixel_unshuffle", pixel_unshuffle},
     {"channel_shuffle", channel_shuffle},
     {"shuffle_channel", channel_shuffle},
-    {"temporal_shift", temporal_shift},
+    {"temporal_shift", import_temporal_shift},
     {"unfold", unfold},
     {"fold", fold},
     {"unpool", unpool},

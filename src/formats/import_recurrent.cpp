@@ -1,9 +1,9 @@
 // Recurrent layers, and the searches that decode their results.
 #include "formats/import_rule.h"
+#include "ops/rnn_layer.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/decoding.h"
 #include "sampan/ops/elementwise.h"
-#include "sampan/ops/matmul.h"
 #include "sampan/ops/movement.h"
 #include "sampan/ops/recurrent.h"
 
@@ -19,34 +19,22 @@ Tensor with_rank(const Use& op, int index, int rank) {
   return op.input(index);
 }
 
-RecurrentCell rnn_cell(const Use& op) {
-  constexpr RecurrentCell kCells[] = {{Kind::kLstm}, {Kind::kGru}, {}, {.candidate = GateFunction::kRelu}};
-  return kCells[op.choice("mode", {"LSTM", "GRU", "RNN_TANH", "RNN_RELU"})];
+RnnMode rnn_mode(const Use& op) {
+  return static_cast<RnnMode>(op.choice("mode", {"LSTM", "GRU", "RNN_TANH", "RNN_RELU"}));
 }
 
 // The list has a pair of weights, for the input and the hidden state, for each layer and direction, and then such a
 // pair of biases for each.
-Tensors rnn_layer(const Use& op, const Tensor& x, int first, int directions) {
+RnnLayer layer_of(const Use& op, int first, int directions) {
   const Tensors &states = op.list(1), &weights = op.list(2);
-  const auto stacked = [&](int position) {
-    return directions == 1 ? with_direction(weights[position]) : stack({weights[position], weights[position + 2]});
-  };
   const auto state = [&](int part) {
     return part < states.size() ? slice(states[part], 0, first, first + directions) : Tensor();
   };
-  RecurrentLayer layer{.cell = rnn_cell(op),
-                       .weight = transpose(stacked(2 * first + 1), {0, 2, 1}),
-                       .first_hidden = state(0),
-                       .first_cell = state(1)};
-  Tensor hidden_bias = stacked(weights.size() / 2 + 2 * first + 1);
-  if (layer.cell.kind == Kind::kGru) {
-    const Size units = layer.weight.size(1);
-    layer.inner = slice(hidden_bias, 1, units * 2, Range::kEnd);
-    hidden_bias = pad(slice(hidden_bias, 1, 0, units * 2), {0, 0}, {0, units});
+  RnnLayer layer{rnn_mode(op), {}, state(0), state(1), op.optional_input(3)};
+  for (int at = 2 * first, biases = weights.size() / 2; at < 2 * (first + directions); at += 2) {
+    for (const int position : {at, at + 1, biases + at, biases + at + 1}) layer.weights.push_back(weights[position]);
   }
-  const Tensor bias = flatten(stacked(weights.size() / 2 + 2 * first) + hidden_bias);
-  const Tensor input_weight = contiguous(transpose(flatten(stacked(2 * first), 0, 1), {1, 0}));
-  return recurrent(linear(x, input_weight, bias), layer, op.optional_input(3));
+  return layer;
 }
 
 // Gives the sequence, no state of dropout, and the list of last states.
@@ -57,9 +45,9 @@ Tensors rnn(const Use& op) {
   check(count % (4 * directions) == 0 && count / (4 * directions) == layers, "rnn", count,
         " weights and biases do not make ", layers, " layers");
   Tensor x = with_rank(op, 0, 3);
-  std::vector<Tensors> states(rnn_cell(op).kind == Kind::kLstm ? 2 : 1);
+  std::vector<Tensors> states(rnn_mode(op) == RnnMode::kLstm ? 2 : 1);
   for (int layer = 0; layer < layers; ++layer) {
-    const Tensors results = rnn_layer(op, x, layer * directions, directions);
+    const Tensors results = composed_rnn_layer(x, layer_of(op, layer * directions, directions));
     x = results[0];
     for (size_t part = 0; part < states.size(); ++part) states[part].push_back(results[static_cast<int>(part) + 1]);
   }

@@ -1,36 +1,12 @@
-#include <algorithm>
-
-#include "backends/cpu/caches.h"
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/recurrent_groups.h"
 #include "backends/cpu/sequence_rows.h"
 #include "core/allocator.h"
-#include "core/thread_pool.h"
 #include "ops/recurrent.h"
 
 namespace sampan::cpu {
 namespace {
-
-// Products in a whole call, below which other threads are not worth waking.
-constexpr double kParallelWork = 1 << 18;
-
-// Deals the sequences out, longest first, so that the groups have about the same work.
-std::vector<std::vector<SequenceRows>> deal(std::vector<SequenceRows> sequences, size_t count, bool reverse) {
-  std::ranges::sort(sequences, std::greater(), &SequenceRows::length);
-  std::vector<std::vector<SequenceRows>> groups(count);
-  for (size_t i = 0; i < sequences.size(); ++i) {
-    const SequenceRows& rows = sequences[i];
-    groups[i % count].push_back(reverse ? SequenceRows{rows.index, rows.row(rows.length - 1), -rows.step, rows.length}
-                                        : rows);
-  }
-  return groups;
-}
-
-float* start_state(const Tensor& first, const Tensor& state) {
-  auto* data = allocate<float>(state);
-  first.defined() ? copy(first, state) : fill(state, 0);
-  return data;
-}
 
 class RecurrentKernel final : public PreparedKernel {
  public:
@@ -76,32 +52,16 @@ class RecurrentKernel final : public PreparedKernel {
                        .hidden = start_state(input(Recurrent::kHidden), outputs[1])};
     const Tensor cells = attributes.all_cells ? make_tensor(outputs[1].spec(), x.device()) : outputs.back();
     if (outputs.size() == 3) first.cells = start_state(input(Recurrent::kCell), cells);
-    if (x.numel() > 0) run_groups(first, sequences, attributes.reverse, x.numel());
-  }
-
- private:
-  // Threads take directions and groups of sequences while each can keep the weight in its cache. Otherwise they share
-  // the columns of each step.
-  void run_groups(const RecurrentRun& first, const std::vector<SequenceRows>& sequences, bool reverse,
-                  int64_t elements) const {
-    const bool is_small = static_cast<double>(elements) * static_cast<double>(units_) < kParallelWork;
-    const bool stays_cached = packed_size_ * int64_t{sizeof(float)} <= cache_sizes().l2;
-    const int64_t threads = is_small ? 1 : thread_count();
-    const int64_t groups = stays_cached ? std::clamp<int64_t>(threads / directions_, 1, std::ssize(sequences)) : 1;
-    const std::vector<std::vector<SequenceRows>> dealt[] = {deal(sequences, static_cast<size_t>(groups), reverse),
-                                                            deal(sequences, static_cast<size_t>(groups), !reverse)};
-    const auto run_task = [&](int64_t task) {
-      const int64_t direction = task / groups;
+    if (x.numel() == 0) return;
+    for_each_group({sequences, directions_, packed_size_, attributes.reverse}, [&](int direction, auto group) {
       RecurrentRun run = direction == 0 ? first : second_direction(first, std::ssize(sequences));
-      const std::vector<SequenceRows>& group = dealt[direction][static_cast<size_t>(task % groups)];
       run.sequences = group.data();
       run.count = std::ssize(group);
       loops_.run(run);
-    };
-    if (!is_small && stays_cached && directions_ * groups > 1) return parallel_tasks(directions_ * groups, run_task);
-    for (int64_t task = 0; task < directions_ * groups; ++task) run_task(task);
+    });
   }
 
+ private:
   RecurrentRun second_direction(RecurrentRun run, int64_t sequences) const {
     const auto skip = [](auto*& data, int64_t count) { data = data != nullptr ? data + count : data; };
     skip(run.packed_weight, packed_size_);

@@ -21,6 +21,14 @@ def check_spatial_axes(op: str, x: Tensor, axes: int) -> None:
         raise ValueError(f"{op}: x is {list(x.shape)}; it must have {axes + 2} axes")
 
 
+def per_axis(op: str, name: str, sizes: Any, axes: int) -> list[Any]:
+    """A size for each axis, from one for all or from so many."""
+    listed = list(sizes) if isinstance(sizes, Sequence) else [sizes]
+    if len(listed) not in (1, axes):
+        raise ValueError(f"{op}: {name} is {sizes}; it needs 1 or {axes} sizes")
+    return listed * (axes // len(listed))
+
+
 def to_channels_first(op: str, x: Tensor, data_format: str, allowed: tuple[str, ...] = ANY_FORMAT) -> Tensor:
     if data_format not in allowed:
         raise ValueError(f"{op}: data_format is {data_format!r}; it must be one of {', '.join(allowed)}")

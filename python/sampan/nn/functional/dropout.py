@@ -7,8 +7,10 @@ from sampan._decorators import in_place, keywords
 from sampan._errors import explained
 from sampan._typing import Axes, Tensor
 
-__all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
+__all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout"]
 
+# What SELU tends to below zero.
+_SELU_FLOOR = -1.7580993408473766
 _MODES = ("upscale_in_train", "downscale_in_infer")
 
 
@@ -77,3 +79,28 @@ def dropout3d(
 ) -> Tensor:
     """`dropout` of whole channels of volumes."""
     return dropout(x, p, _batch_and_channel("dropout3d", x, data_format, ("NCDHW", "NDHWC")), training)
+
+
+def _alpha_dropout(op: str, x: Tensor, p: float, training: bool, varying_axes: int) -> Tensor:
+    if not 0 <= p <= 1:
+        raise ValueError(f"{op}: p must be in [0, 1], not {p}")
+    if p == 0 or not training:
+        return x
+    shape = [*x.shape[:varying_axes], *[1] * (x.ndim - varying_axes)]
+    kept = _C.dropout(_C.full(shape, 1, "float32"), p, 1.0, None) != 0
+    gain = ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5 if p < 1 else 0.0
+    return (_C.where(kept, x, _SELU_FLOOR) - p * _SELU_FLOOR) * gain
+
+
+@explained
+def alpha_dropout(x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None) -> Tensor:
+    """Dropout for SELU networks, which keeps a mean of zero and a variance of one."""
+    return _alpha_dropout("alpha_dropout", x, p, training, x.ndim)
+
+
+@explained
+def feature_alpha_dropout(x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None) -> Tensor:
+    """`alpha_dropout` of whole channels."""
+    if x.ndim < 2:
+        raise ValueError(f"feature_alpha_dropout: x must have a batch and channels, but it is {list(x.shape)}")
+    return _alpha_dropout("feature_alpha_dropout", x, p, training, 2)

@@ -10,14 +10,17 @@ from sampan.framework import dtypes
 from sampan.tensor.indexing import index_add
 from sampan.tensor.linalg import norm
 
-__all__ = ["embedding", "one_hot", "sequence_mask"]
+__all__ = ["embedding", "embedding_renorm_", "one_hot", "sequence_mask"]
 
 
-def _limit_norms(ids: Tensor, weight: Tensor, max_norm: float, norm_type: float) -> None:
+@explained
+def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:
+    """Scales the rows of `weight` that x names down to `max_norm`, in place."""
     table = _C.detach(weight)
-    rows = _C.embedding(ids, table, None)
+    rows = _C.embedding(x, table, None)
     norms = norm(rows, norm_type, -1, keepdim=True)
-    table[ids] = _C.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    table[x] = _C.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    return weight
 
 
 def _sparse_rows(ids: Tensor, weight: Tensor, padding_idx: int | None) -> Tensor:
@@ -55,7 +58,7 @@ def embedding(
     gradient is kept as the rows that were read, which some optimizers step alone.
     """
     if max_norm:
-        _limit_norms(x, weight, max_norm, norm_type)
+        embedding_renorm_(x, weight, max_norm, norm_type)
     rows = (
         _sparse_rows(x, weight, padding_idx)
         if sparse and not _C.is_capturing()

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from sampan._C import Tensor
+from sampan._decorators import keywords
 from sampan.base.param_attr import ParamAttrLike
 from sampan.nn import functional as F
 from sampan.nn.initializer import Constant
-from sampan.nn.layer.layers import Layer, describe
+from sampan.nn.layer.layers import Layer, attribute_alias, describe
 
 __all__ = [
     "CELU",
@@ -95,9 +96,13 @@ class GELU(_Activation):
 class GLU(_Activation):
     """The first half of an axis, times the sigmoid of the second half."""
 
+    dim = attribute_alias("_axis")
+
+    @keywords(axis="dim")
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name, axis=axis)
 
+    @keywords(x="input")
     def forward(self, x: Tensor) -> Tensor:
         return F.glu(x, self._axis)
 
@@ -105,9 +110,13 @@ class GLU(_Activation):
 class Hardshrink(_Activation):
     """Zeroes the values within `threshold` of zero."""
 
+    lambd = attribute_alias("_threshold")
+
+    @keywords(threshold="lambd")
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(name, threshold=threshold)
 
+    @keywords(x="input")
     def forward(self, x: Tensor) -> Tensor:
         return F.hardshrink(x, self._threshold)
 
@@ -246,9 +255,13 @@ class Softplus(_Activation):
 class Softshrink(_Activation):
     """Moves values towards zero by `threshold`, but not past it."""
 
+    lambd = attribute_alias("_threshold")
+
+    @keywords(threshold="lambd")
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(name, threshold=threshold)
 
+    @keywords(x="input")
     def forward(self, x: Tensor) -> Tensor:
         return F.softshrink(x, self._threshold)
 

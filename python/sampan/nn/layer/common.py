@@ -1,4 +1,4 @@
-"""Linear maps, embeddings, dropout, resizing, padding and reshaping layers."""
+"""Linear maps, embeddings, dropout, resizing and reshaping layers."""
 
 from __future__ import annotations
 
@@ -12,14 +12,17 @@ from sampan._decorators import keywords
 from sampan.base.param_attr import ParamAttrLike
 from sampan.nn import functional as F
 from sampan.nn.layer.layers import Layer, describe
+from sampan.nn.layer.padding import Pad1D, Pad2D, Pad3D, ZeroPad1D, ZeroPad2D, ZeroPad3D
 from sampan.nn.parameter import Parameter
 
 __all__ = [
+    "AlphaDropout",
     "Bilinear",
     "Dropout",
     "Dropout2D",
     "Dropout3D",
     "Embedding",
+    "FeatureAlphaDropout",
     "Flatten",
     "Identity",
     "Linear",
@@ -181,6 +184,27 @@ class Dropout(Layer):
         return f"{describe(self.name, p=self.p, axis=self.axis, mode=self.mode)}, inplace={self.inplace}"
 
 
+class AlphaDropout(Layer):
+    """`functional.alpha_dropout` as a layer."""
+
+    def __init__(self, p: float = 0.5, name: str | None = None) -> None:
+        super().__init__()
+        self.p, self.name = p, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.alpha_dropout(input, self.p, self.training)
+
+    def extra_repr(self) -> str:
+        return describe(self.name, p=self.p)
+
+
+class FeatureAlphaDropout(AlphaDropout):
+    """`functional.feature_alpha_dropout` as a layer."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.feature_alpha_dropout(input, self.p, self.training)
+
+
 class _ChannelDropout(Layer):
     def __init__(self, p: float, data_format: str, name: str | None) -> None:
         super().__init__()
@@ -277,84 +301,6 @@ class UpsamplingBilinear2D(Upsample):
 
     def extra_repr(self) -> str:
         return describe(self.name, **self._target(), data_format=self.data_format)
-
-
-class _PadnD(Layer):
-    def __init__(self, rank: int, padding: Any, mode: str, value: float, data_format: str, name: str | None) -> None:
-        super().__init__()
-        self.padding = [padding] * 2 * rank if isinstance(padding, int) else padding
-        self._mode, self.value, self._data_format, self._name = mode, value, data_format, name
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.pad(x, self.padding, self._mode, self.value, self._data_format)
-
-    def extra_repr(self) -> str:
-        return describe(
-            self._name, padding=self.padding, mode=self._mode, value=self.value, data_format=self._data_format
-        )
-
-
-class Pad1D(_PadnD):
-    """Pads sequences by `[left, right]`, or by one number on every side."""
-
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(1, padding, mode, value, data_format, name)
-
-
-class ZeroPad1D(Pad1D):
-    """Pads sequences with zeros."""
-
-    def __init__(self, padding: Any, data_format: str = "NCL", name: str | None = None) -> None:
-        super().__init__(padding, "constant", 0.0, data_format, name)
-
-
-class Pad2D(_PadnD):
-    """Pads images by `[left, right, top, bottom]`, or by one number on every side."""
-
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(2, padding, mode, value, data_format, name)
-
-
-class ZeroPad2D(Pad2D):
-    """Pads images with zeros."""
-
-    def __init__(self, padding: Any, data_format: str = "NCHW", name: str | None = None) -> None:
-        super().__init__(padding, "constant", 0.0, data_format, name)
-
-
-class Pad3D(_PadnD):
-    """Pads volumes by `[left, right, top, bottom, front, back]`, or by one number on every side."""
-
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(3, padding, mode, value, data_format, name)
-
-
-class ZeroPad3D(Pad3D):
-    """Pads volumes with zeros."""
-
-    def __init__(self, padding: Any, data_format: str = "NCDHW", name: str | None = None) -> None:
-        super().__init__(padding, "constant", 0.0, data_format, name)
 
 
 class Flatten(Layer):

@@ -518,16 +518,24 @@ class Layer:
                 state = result
         return state
 
-    @keywords(structured_name_prefix="prefix")
     def state_dict(
         self,
         destination: StateDict | None = None,
-        include_sublayers: bool = True,
+        include_sublayers: bool | str = True,
         structured_name_prefix: str = "",
         use_hook: bool = True,
-        keep_vars: bool = True,
+        keep_vars: bool | None = None,
+        *,
+        prefix: str | None = None,
     ) -> StateDict:
-        """The parameters and persistable buffers by dotted path: the tensors themselves, not copies."""
+        """The parameters and persistable buffers by dotted path: the tensors themselves, not copies.
+
+        It also takes PyTorch's `(destination, prefix, keep_vars)`, and then detaches them by default.
+        """
+        if isinstance(include_sublayers, str):
+            prefix, keep_vars, include_sublayers = include_sublayers, keep_vars or bool(structured_name_prefix), True
+        structured_name_prefix = structured_name_prefix if prefix is None else prefix
+        keep_vars = prefix is None if keep_vars is None else keep_vars
         return self._state_dict_impl(destination, include_sublayers, structured_name_prefix, False, use_hook, keep_vars)
 
     def to_static_state_dict(
@@ -740,3 +748,8 @@ def _numbered_device(kind: str, device: Any) -> Any:
 def describe(name: str | None = None, **settings: Any) -> str:
     """Formats a layer's settings for `extra_repr`."""
     return ", ".join([*(f"{key}={value}" for key, value in settings.items()), *([f"name={name}"] if name else [])])
+
+
+def attribute_alias(name: str) -> Any:
+    """A property that reads and writes another attribute."""
+    return property(lambda self: getattr(self, name), lambda self, value: setattr(self, name, value))

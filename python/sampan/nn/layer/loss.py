@@ -12,6 +12,7 @@ from sampan.nn.layer.layers import Layer
 __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
+    "CTCLoss",
     "CosineEmbeddingLoss",
     "CrossEntropyLoss",
     "GaussianNLLLoss",
@@ -20,9 +21,12 @@ __all__ = [
     "L1Loss",
     "MSELoss",
     "MarginRankingLoss",
+    "MultiLabelMarginLoss",
     "MultiLabelSoftMarginLoss",
+    "MultiMarginLoss",
     "NLLLoss",
     "PoissonNLLLoss",
+    "RNNTLoss",
     "SmoothL1Loss",
     "SoftMarginLoss",
     "TripletMarginLoss",
@@ -288,3 +292,64 @@ class TripletMarginWithDistanceLoss(Layer):
         return F.triplet_margin_with_distance_loss(
             input, positive, negative, self.distance_function, self.margin, self.swap, self.reduction
         )
+
+
+class MultiMarginLoss(Layer):
+    """`functional.multi_margin_loss` as a layer."""
+
+    def __init__(
+        self,
+        p: int = 1,
+        margin: float = 1.0,
+        weight: Tensor | None = None,
+        reduction: str = "mean",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.p, self.margin, self.weight, self.reduction, self.name = p, margin, weight, reduction, name
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.multi_margin_loss(input, label, self.p, self.margin, self.weight, self.reduction)
+
+
+class MultiLabelMarginLoss(Layer):
+    """`functional.multi_label_margin_loss` as a layer."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__()
+        self.reduction, self.name = reduction, name
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return F.multi_label_margin_loss(input, label, self.reduction)
+
+
+class CTCLoss(Layer):
+    """`functional.ctc_loss` as a layer."""
+
+    def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
+        super().__init__()
+        self.blank, self.reduction, self.zero_infinity = blank, reduction, zero_infinity
+
+    def forward(
+        self,
+        log_probs: Tensor,
+        labels: Tensor,
+        input_lengths: Tensor,
+        label_lengths: Tensor,
+        norm_by_times: bool = False,
+    ) -> Tensor:
+        options = (self.blank, self.reduction, norm_by_times, self.zero_infinity)
+        return F.ctc_loss(log_probs, labels, input_lengths, label_lengths, *options)
+
+
+class RNNTLoss(Layer):
+    """`functional.rnnt_loss` as a layer."""
+
+    def __init__(
+        self, blank: int = 0, fastemit_lambda: float = 0.001, reduction: str = "mean", name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.blank, self.fastemit_lambda, self.reduction, self.name = blank, fastemit_lambda, reduction, name
+
+    def forward(self, input: Tensor, label: Tensor, input_lengths: Tensor, label_lengths: Tensor) -> Tensor:
+        return F.rnnt_loss(input, label, input_lengths, label_lengths, self.blank, self.fastemit_lambda, self.reduction)

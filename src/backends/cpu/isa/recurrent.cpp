@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "backends/cpu/isa/gemm_tile.h"
+#include "backends/cpu/isa/ctc.h"
 #include "backends/cpu/isa/lanes.h"
-#include "backends/cpu/isa/recurrent_table.h"
+#include "backends/cpu/isa/recurrent_step.h"
 #include "backends/cpu/isa/vector_math.h"
 #include "core/allocator.h"
 #include "core/thread_pool.h"
@@ -36,6 +36,14 @@ void pack(const RecurrentCell& cell, int64_t units, const float* weight, float* 
   }
   pack_panels({ordered, width}, units, first, packed);
   if (first < width) pack_panels({ordered + first, width}, units, units, packed + panel_floats(units, 2));
+}
+
+void pack_matrix(MatrixView matrix, int64_t depth, int64_t columns, float* packed) {
+  parallel_for(
+      ceil_div(columns, kTileCols), ceil_div(kThreadWork / 4, depth * kTileCols), [&](int64_t begin, int64_t end) {
+        const int64_t first = begin * kTileCols;
+        pack_panels(matrix.from(0, first), depth, std::min(columns, end * kTileCols) - first, packed + first * depth);
+      });
 }
 
 SAMPAN_INLINE Vec activated(GateFunction function, Vec x) {
@@ -74,13 +82,18 @@ class Stepper {
     const float* products;
     float* hidden;
     float* step;
+    float* record;
   };
 
   float* state_of(float* states, int64_t i) const { return states + run_.sequences[i].index * units_; }
 
   Row row_of(int64_t i) const {
     const int64_t number = run_.sequences[i].row(time_);
-    Row row{{}, sums_ + i * sums_stride_, hidden_ + i * stride_, run_.hidden_steps + number * run_.steps_stride};
+    Row row{{},
+            sums_ + i * sums_stride_,
+            hidden_ + i * stride_,
+            run_.hidden_steps + number * run_.steps_stride,
+            run_.record != nullptr ? run_.record + number * run_.x_stride : nullptr};
     for (int gate = 0; gate < run_.cell.gate_count(); ++gate) {
       row.x[gate] = run_.x + number * run_.x_stride + run_.cell.order[static_cast<size_t>(gate)] * units_;
     }
@@ -96,6 +109,11 @@ class Stepper {
   SAMPAN_INLINE static void write(const Row& row, int64_t at, Lanes lanes, Vec hidden) {
     lanes.write(row.hidden + at, hidden);
     lanes.write(row.step + at, hidden);
+  }
+
+  template <class Lanes, class... Parts>
+  SAMPAN_INLINE void record(const Row& row, int64_t at, Lanes lanes, Parts... parts) const {
+    if (row.record != nullptr) ((lanes.write(row.record + at, parts), at += units_), ...);
   }
 
   void step() {
@@ -116,21 +134,8 @@ class Stepper {
     }
   }
 
-  // Each step reads the weight the other way round, and so starts with the part that is still in the cache.
   void multiply(const float* states, const float* packed, int64_t columns, float* products) const {
-    const int64_t grain = ceil_div(kThreadWork, active_ * units_ * kTileCols);
-    parallel_for(ceil_div(columns, kTileCols), grain, [&](int64_t begin, int64_t end) {
-      for (int64_t panel = begin; panel < end; ++panel) {
-        const int64_t column = (time_ % 2 == 0 ? panel : begin + end - 1 - panel) * kTileCols;
-        multiply_block({.rows = active_,
-                        .columns = std::min<int64_t>(kTileCols, columns - column),
-                        .depth = units_,
-                        .a = {states, stride_},
-                        .b = {packed + column * units_},
-                        .c = products + column,
-                        .c_stride = sums_stride_});
-      }
-    });
+    multiply_step({active_, columns, units_, {states, stride_}, {packed}, products, sums_stride_}, time_);
   }
 
   void finish_simple(int64_t i) const {
@@ -153,9 +158,11 @@ class Stepper {
       };
       const Vec before = lanes.read(cells + at);
       const Vec candidate = activated(cell.candidate, sum(row, 2, at, lanes));
-      const Vec after = opened(0, 0, before) * candidate + opened(1, 1, before) * before;
+      const Vec input = opened(0, 0, before), forget = opened(1, 1, before);
+      const Vec after = input * candidate + forget * before, output = opened(3, 2, after);
       lanes.write(cells + at, after);
-      write(row, at, lanes, opened(3, 2, after) * activated(cell.output, after));
+      write(row, at, lanes, output * activated(cell.output, after));
+      record(row, at, lanes, input, forget, candidate, output, after);
     });
     if (run_.cell_steps != nullptr) std::copy_n(cells, units_, run_.cell_steps + (row.step - run_.hidden_steps));
   }
@@ -175,12 +182,13 @@ class Stepper {
     for_each_lanes(units_, [&](int64_t at, auto lanes) {
       Vec carried = lanes.read(row.products + 2 * units_ + at);
       if (bias != nullptr) carried += lanes.read(bias + at);
-      if (cell.kind == Kind::kGru) carried *= activated(cell.gate, sum(row, 0, at, lanes));
-      const Vec candidate = activated(cell.candidate, lanes.read(row.x[2] + at) + carried);
+      const Vec reset = cell.kind == Kind::kGru ? activated(cell.gate, sum(row, 0, at, lanes)) : broadcast(1.0f);
+      const Vec candidate = activated(cell.candidate, lanes.read(row.x[2] + at) + reset * carried);
       const Vec update = activated(cell.gate, sum(row, 1, at, lanes));
       const Vec before = lanes.read(row.hidden + at);
       write(row, at, lanes,
             cell.update_keeps ? fma(update, before - candidate, candidate) : fma(update, candidate - before, before));
+      record(row, at, lanes, reset, update, candidate, carried);
     });
   }
 
@@ -199,10 +207,30 @@ class Stepper {
 
 }  // namespace
 
+// Each step reads the weight the other way round, and so starts with the part that is still in the cache.
+void multiply_step(const Block& product, int64_t time) {
+  const int64_t grain = ceil_div(kThreadWork, product.rows * product.depth * kTileCols);
+  parallel_for(ceil_div(product.columns, kTileCols), grain, [&](int64_t begin, int64_t end) {
+    for (int64_t panel = begin; panel < end; ++panel) {
+      const int64_t column = (time % 2 == 0 ? panel : begin + end - 1 - panel) * kTileCols;
+      Block part = product;
+      part.columns = std::min<int64_t>(kTileCols, product.columns - column);
+      part.b.data += column * product.depth;
+      part.c += column;
+      multiply_block(part);
+    }
+  });
+}
+
 const RecurrentKernels kRecurrentKernels{
     .packed_size = packed_size,
     .pack = pack,
     .run = [](const RecurrentRun& run) { Stepper(run).run(); },
+    .packed_matrix_size = [](int64_t depth, int64_t columns) { return depth * round_up(columns, kTileCols); },
+    .pack_matrix = pack_matrix,
+    .run_back = step_back,
+    .ctc_loss = ctc_loss,
+    .ctc_loss_grad = ctc_loss_grad,
 };
 
 }  // namespace sampan::cpu::isa

@@ -1,0 +1,162 @@
+"""Pooling by norms, and by maxima over uneven windows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import sampan
+from sampan import _C
+from sampan._C import Tensor
+from sampan._decorators import keywords
+from sampan._errors import explained
+from sampan._shapes import surely_match
+from sampan.nn.functional._layout import check_spatial_axes, from_channels_first, per_axis
+from sampan.nn.functional.pooling import _output_size, _padding, _prepared
+
+__all__ = ["fractional_max_pool2d", "fractional_max_pool3d", "lp_pool1d", "lp_pool2d"]
+
+Sizes = int | Sequence[int]
+
+
+def _window_sums(
+    op: str, x: Tensor, kernels: list[int], strides: list[int], before: Any, after: Any, same: bool, ceil_mode: bool
+) -> Tensor:
+    """Pads until every window is whole, so that all averages have one divisor."""
+    befores, afters = (per_axis(op, "padding", side, len(kernels)) for side in (before, after))
+    for axis, (size, kernel, stride) in enumerate(zip(x.shape[2:], kernels, strides)):
+        if stride < 1:
+            raise ValueError(f"{op}: stride is {strides}; it must be positive")
+        travel = size + befores[axis] + afters[axis] - kernel
+        if same:
+            total = max(kernel - 1 - (size - 1) % stride, 0)
+            befores[axis], afters[axis] = total // 2, total - total // 2
+        elif ceil_mode or (isinstance(travel, int) and travel < 0):
+            afters[axis] += -travel % stride
+    if not surely_match(befores + afters, [0, 0] * len(kernels)):
+        x = _C.pad(x, [0, 0, *befores], [0, 0, *afters], 0)
+    sums: Tensor = _C.avg_pool(x, kernels, strides, 0, 0, False, False, False) * math.prod(kernels)
+    return sums
+
+
+def _lp_pool(
+    axes: int, x: Tensor, p: float, kernel: Sizes, stride: Sizes | None, padding: Any, ceil_mode: bool, layout: str
+) -> Tensor:
+    op = f"lp_pool{axes}d"
+    if p == 0:
+        raise ValueError(f"{op}: norm_type must not be 0")
+    if isinstance(padding, bool):
+        # PyTorch has no padding, and ceil_mode in its place.
+        padding, ceil_mode = 0, padding
+    x = _prepared(op, x, axes, layout)
+    kernels = per_axis(op, "kernel_size", kernel, axes)
+    strides = kernels if stride is None else per_axis(op, "stride", stride, axes)
+    window = (kernels, strides, *_padding(op, padding, ceil_mode, layout), ceil_mode)
+    if p == math.inf:
+        return from_channels_first(_C.max_pool(x, *window)[0], layout)
+    if not x.is_floating_point():
+        raise TypeError(f"{op}: x is {x.dtype}; it must be floating")
+    # Powers overflow float32 long before their root does.
+    wide = x.astype("float64")
+    sums = _window_sums(op, wide.square() if p == 2 else wide**p, *window)
+    # The root has no slope at zero.
+    is_zero = sums == 0
+    positive = _C.where(is_zero, 1.0, sums)
+    roots = _C.where(is_zero, 0.0 if p > 0 else math.inf, positive.sqrt() if p == 2 else positive ** (1 / p))
+    return from_channels_first((sums if p == 1 else roots).astype(x.dtype), layout)
+
+
+@keywords(x="input")
+def lp_pool1d(
+    x: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Tensor:
+    """`sum(x ** norm_type) ** (1 / norm_type)` over windows of sequences, or their maximum if that is infinite."""
+    return _lp_pool(1, x, norm_type, kernel_size, stride, padding, ceil_mode, data_format)
+
+
+@keywords(x="input")
+def lp_pool2d(
+    x: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """`sum(x ** norm_type) ** (1 / norm_type)` over windows of images, or their maximum if that is infinite."""
+    return _lp_pool(2, x, norm_type, kernel_size, stride, padding, ceil_mode, data_format)
+
+
+def _fractional_windows(size: int, count: int, kernel: int, offset: float) -> np.ndarray:
+    """The positions in each of `count` windows, in which a short one repeats its last. Paddle finds them in float32."""
+    u, gaps = np.float32(offset), count - 1 if kernel else count
+    step = np.float32(size - kernel) / np.float32(max(gaps, 1))
+    if not kernel:
+        least = size // count
+        u *= min(
+            np.float32(least + 2) / step - np.float32(1), np.float32(size + 1 - least) / step - np.float32(count - 1)
+        )
+    edges = ((np.arange(count + 1, dtype=np.float32) + u) * step).astype(np.int64) - int(u * step)
+    starts, ends = edges[:-1], np.minimum(edges[:-1] + kernel if kernel else edges[1:], size)
+    return np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1)
+
+
+def _fractional_max_pool(
+    axes: int, x: Tensor, output_size: Any, kernel: Sizes | None, offset: float | None, return_mask: bool
+) -> Any:
+    op = f"fractional_max_pool{axes}d"
+    check_spatial_axes(op, x, axes)
+    sizes = x.shape[2:]
+    counts = per_axis(op, "output_size", _output_size(x, output_size), axes)
+    kernels = per_axis(op, "kernel_size", 0 if kernel is None else kernel, axes)
+    if offset is not None and not 0 < offset < 1:
+        raise ValueError(f"{op}: random_u is {offset}; it must be between 0 and 1")
+    if not all(isinstance(size, int) for size in sizes):
+        raise NotImplementedError(f"{op}: to be captured, x needs known spatial sizes")
+    if not all(0 < count <= size and 0 <= k <= size for size, count, k in zip(sizes, counts, kernels)):
+        raise ValueError(f"{op}: x is {list(x.shape)}; output_size {counts} and kernel_size {kernel} must fit in it")
+    u = float(sampan.rand([])) if offset is None else offset
+    windows = [_fractional_windows(*axis, u) for axis in zip(sizes, counts, kernels)]
+    # Laid side by side, the windows are those of a plain pooling.
+    places = sampan.to_tensor(np.ravel_multi_index(np.ix_(*(w.ravel() for w in windows)), tuple(sizes)))
+    widths = [w.shape[1] for w in windows]
+    y, mask = _C.max_pool(_C.take(x.flatten(2), places, 2), widths, widths, 0, 0, False, False)
+    return (y, _C.take(places.flatten().astype("int32"), mask, 0)) if return_mask else y
+
+
+@explained
+def fractional_max_pool2d(
+    x: Tensor,
+    output_size: Any,
+    kernel_size: Sizes | None = None,
+    random_u: float | None = None,
+    return_mask: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Maxima of images over uneven windows, which `random_u` shifts. They adjoin, unless `kernel_size` is given."""
+    return _fractional_max_pool(2, x, output_size, kernel_size, random_u, return_mask)
+
+
+@explained
+def fractional_max_pool3d(
+    x: Tensor,
+    output_size: Any,
+    kernel_size: Sizes | None = None,
+    random_u: float | None = None,
+    return_mask: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Maxima of volumes over uneven windows, which `random_u` shifts. They adjoin, unless `kernel_size` is given."""
+    return _fractional_max_pool(3, x, output_size, kernel_size, random_u, return_mask)
