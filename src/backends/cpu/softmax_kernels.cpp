@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <span>
 
 #include "backends/cpu/instruction_set.h"
@@ -39,8 +40,12 @@ Tensor checked_labels(const Call& call, int input) {
   const int64_t ignore_index = call.attrs<ClassLabels>().ignore_index;
   Tensor labels = row_major(call.input(input));
   for (const int64_t label : std::span(data_of<int64_t>(labels), static_cast<size_t>(labels.numel()))) {
-    check_index(label == ignore_index || (label >= 0 && label < classes), call.attrs<ClassLabels>().op, "the label ",
-                label, " is neither one of the ", classes, " classes nor ignore_index (", ignore_index, ")");
+    if (label == ignore_index || (label >= 0 && label < classes)) continue;
+    // A caller that ignores nothing passes the lowest integer.
+    fail(ErrorKind::kIndex, call.attrs<ClassLabels>().op, "the label ", label,
+         ignore_index == std::numeric_limits<int64_t>::min()
+             ? text(" is not one of the ", classes, " classes")
+             : text(" is neither one of the ", classes, " classes nor ignore_index (", ignore_index, ")"));
   }
   return labels;
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sampan
 from sampan import _C
 from sampan._decorators import in_place, keywords
 from sampan._errors import explained
@@ -87,7 +88,7 @@ def _alpha_dropout(op: str, x: Tensor, p: float, training: bool, varying_axes: i
     if p == 0 or not training:
         return x
     shape = [*x.shape[:varying_axes], *[1] * (x.ndim - varying_axes)]
-    kept = _C.dropout(_C.full(shape, 1, "float32"), p, 1.0, None) != 0
+    kept = sampan.uniform(shape, "float32", 0.0, 1.0) >= p
     gain = ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5 if p < 1 else 0.0
     return (_C.where(kept, x, _SELU_FLOOR) - p * _SELU_FLOOR) * gain
 
