@@ -70,7 +70,7 @@ def sum_last(x: Tensor, count: int) -> Tensor:
 
 def open_uniform(shape: Shape, dtype: Any) -> Tensor:
     """Draws from (0, 1), with neither end."""
-    return _C.maximum(_C.uniform(shape, 0.0, 1.0, dtype, 0), dtypes.finfo(dtype).eps / 4)
+    return _C.maximum(sampan.uniform(shape, dtype, 0.0, 1.0), dtypes.finfo(dtype).eps / 4)
 
 
 class Distribution:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import sampan
 from sampan import _C
 from sampan._typing import Tensor, TensorLike
 from sampan.distribution.distribution import (
@@ -34,7 +35,7 @@ class Uniform(Distribution):
 
     def sample(self, shape: Shape = (), seed: int = 0) -> Tensor:
         """Draws, through which gradients flow as in `rsample`. A seed other than 0 gives the same ones each time."""
-        return self.low + _C.uniform(self._extend_shape(shape), 0.0, 1.0, self.dtype, seed) * (self.high - self.low)
+        return self.low + sampan.uniform(self._extend_shape(shape), self.dtype, 0.0, 1.0, seed) * (self.high - self.low)
 
     def rsample(self, shape: Shape = ()) -> Tensor:
         return Uniform.sample(self, shape)

@@ -111,7 +111,7 @@ def weighted_sample_neighbors(
     name: str | None = None,
 ) -> tuple[Tensor, ...]:
     """`sample_neighbors`, in which each draw takes one of the remaining edges in proportion to its weight."""
-    if edge_weight.size != row.size:
+    if edge_weight.size < row.size:
         raise ValueError(f"edge_weight has {edge_weight.size} elements for {row.size} edges")
     edges, counts = _drawn_edges(row, colptr, integers("input_nodes", input_nodes), sample_size, edge_weight)
     return _at(row, edges), to_tensor(counts, dtypes.int32), *_edge_ids(row, edges, eids, return_eids)
