@@ -85,8 +85,15 @@ def test_weighted_samples():
 
 
 def test_hops():
-    found = geometric.sampling.graph_khop_sampler(ROW, COLPTR, to_tensor([3, 4, 3]), [-1, 5], paddle.arange(8), True)
+    found = paddle.incubate.graph_khop_sampler(ROW, COLPTR, to_tensor([3, 4, 3]), [-1, 5], paddle.arange(8), True)
     sources, targets, nodes, inputs, ids = (y.numpy() for y in found)
     assert (nodes.tolist(), inputs.tolist(), ids.tolist()) == ([3, 4, 1, 0, 2], [0, 1, 0], [6, 7, 2, 3, 0, 1])
     assert nodes[sources[:, 0]].tolist() == ROW.numpy()[ids].tolist()
     assert nodes[targets[:, 0]].tolist() == [3, 4, 1, 1, 0, 0]
+
+
+def test_the_older_names():
+    nodes = to_tensor([2, 0])
+    neighbors, count = paddle.incubate.graph_sample_neighbors(ROW, COLPTR, nodes, sample_size=2)
+    sources, targets, found = paddle.incubate.graph_reindex(nodes, neighbors, count)
+    assert paddle.incubate.graph_send_recv(found, sources, targets, "max", 2).tolist() == [4, 2]

@@ -72,8 +72,10 @@ def subtract(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 
 def multiply(x: Tensor, y: Tensor | Number, name: str | None = None) -> SparseTensor:
     """x * y. With a number or a dense y, only the entries of x are multiplied."""
-    combine = _on_union if isinstance(y, SparseTensor) else _scaled
-    return combine("multiply", sparse_argument("multiply", x), y, _C.multiply)
+    x = sparse_argument("multiply", x)
+    if isinstance(y, SparseTensor):
+        return _on_union("multiply", x, y, _C.multiply)
+    return _scaled("multiply", x, y, _C.multiply)
 
 
 def divide(x: Tensor, y: Tensor | Number, name: str | None = None) -> SparseTensor:

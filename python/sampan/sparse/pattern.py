@@ -56,7 +56,8 @@ class Pattern:
 
     def along(self, axes: Iterable[int]) -> Pattern:
         axes = list(axes)
-        return Pattern(self.coords[axes], [self.sizes[axis] for axis in axes])
+        leading = axes == list(range(len(axes)))
+        return Pattern(self.coords[: len(axes)] if leading else self.coords[axes], [self.sizes[axis] for axis in axes])
 
     def equals(self, other: Pattern) -> bool:
         return self is other or (self.sizes == other.sizes and np.array_equal(self.coords, other.coords))
@@ -68,11 +69,12 @@ class Pattern:
     @functools.cached_property
     def keys(self) -> np.ndarray:
         """Integers in the entries' row-major order: their flat positions, if int64 can count all positions."""
-        keys, bound = np.zeros(len(self), np.int64), 1
-        for row, size in zip(self.coords, self.sizes):
+        keys, bound = (self.coords[0], self.sizes[0]) if self.sizes else (np.zeros(len(self), np.int64), 1)
+        for row, size in zip(self.coords[1:], self.sizes[1:]):
             if bound * size >= _KEY_LIMIT:
                 keys, row, bound, size = _ranks(keys), _ranks(row), len(self), len(self)
-            keys, bound = keys * size + row, bound * size
+            keys, bound = keys * size, bound * size
+            keys += row
         return keys
 
     def offsets(self, axes: Iterable[int]) -> Tensor:
@@ -88,10 +90,14 @@ class Pattern:
 
     @functools.cached_property
     def _groups(self) -> tuple[Pattern, np.ndarray]:
-        keys, places = np.unique(self.keys, return_inverse=True)
-        members = np.empty(len(keys), np.int64)
-        members[places] = np.arange(len(self))
-        merged = Pattern(self.coords.take(members, axis=1), self.sizes)
+        # NumPy's stable sort merges runs, and the entries of two coalesced tensors are two runs.
+        falls = np.count_nonzero(self.keys[1:] < self.keys[:-1])
+        order = self.keys.argsort(kind="stable" if falls < 2 else None) if falls else slice(None)
+        keys = self.keys[order]
+        is_first = np.concatenate([[True], keys[1:] != keys[:-1]])
+        firsts, places = np.flatnonzero(is_first), np.empty(len(self), np.int64)
+        places[order] = is_first.cumsum() - 1
+        merged = Pattern(self.coords.take(firsts if isinstance(order, slice) else order[firsts], axis=1), self.sizes)
         vars(merged)["is_coalesced"] = True
         return merged, places
 
