@@ -23,7 +23,7 @@ def test_ties_share_the_gradient():
     assert x.grad.tolist() == [0.5, 0.5, 0]
 
 
-def test_many_edges_give_one_result_at_any_thread_count():
+def test_many_edges_are_added_in_their_order():
     rng = np.random.default_rng(0)
     x, (sources, targets) = rng.normal(size=(300, 37)), rng.integers(0, 300, (2, 5000))
     want = np.zeros_like(x)
