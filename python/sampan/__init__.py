@@ -32,6 +32,7 @@ _LAZY_NAMES = {"Model": "hapi", "flops": "hapi", "summary": "hapi"}
 _LAZY_NAMES |= {f"{shape}_window": "audio" for shape in ("bartlett", "blackman", "hamming", "hann", "kaiser")}
 _LAZY_NAMES |= dict.fromkeys(("autocast", "is_autocast_enabled", "get_autocast_dtype"), "amp")
 _LAZY_NAMES |= dict.fromkeys(("get_autocast_cpu_dtype", "get_autocast_gpu_dtype"), "amp")
+_LAZY_NAMES |= {"enable_compat": "compat", "disable_compat": "compat"}
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -61,7 +61,9 @@ from sampan.framework.dtypes import (
     uint64,
 )
 from sampan.framework.dtypes import bool_ as bool
+from sampan.framework.flags import disable_signal_handler, get_flags, set_flags
 from sampan.framework.io import load, save
+from sampan.framework.mmap_storage import MmapStorage
 from sampan.framework.mode import disable_static, in_dynamic_mode
 from sampan.framework.places import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, XPUPinnedPlace, XPUPlace
 from sampan.framework.random import (
@@ -75,7 +77,7 @@ from sampan.framework.random import (
 from sampan.framework.size import Size
 from sampan.io.batching import batch
 from sampan.nn.functional import adaptive_avg_pool1d, conv1d, conv2d, conv3d, group_norm, layer_norm
-from sampan.nn.parameter import create_parameter
+from sampan.nn.parameter import LazyGuard, create_parameter
 from sampan.tensor import *
 from sampan.utils.dlpack import from_dlpack, to_dlpack
 
@@ -88,3 +90,4 @@ _C.configure(list(dtype), framework.dtypes.to_dtype, Size, to_tensor)
 
 Tensor.create_parameter = staticmethod(create_parameter)
 _complete(globals())
+framework.flags.read_environment()

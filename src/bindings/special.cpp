@@ -1,7 +1,8 @@
-// Special functions, samplers, statistics and windows.
+// Special functions, samplers, statistics and rare views.
 #include "bindings/special.h"
 
 #include "graph/views.h"
+#include "sampan/ops/complex_view.h"
 #include "sampan/ops/sampling.h"
 #include "sampan/ops/special.h"
 #include "sampan/ops/statistics.h"
@@ -25,6 +26,7 @@ void bind_special(nb::module_& module) {
   for (const auto& [name, function] : std::initializer_list<Binary>{{"gammainc", gammainc},
                                                                     {"gammaincc", gammaincc},
                                                                     {"copysign", copysign},
+                                                                    {"heaviside", heaviside},
                                                                     {"hypot", hypot},
                                                                     {"logaddexp", logaddexp},
                                                                     {"gcd", gcd}}) {
@@ -48,6 +50,8 @@ void bind_special(nb::module_& module) {
          return histogram(x, bins, low, high, weights);
        });
 
+  bind(module, "as_real", as_real);
+  bind(module, "as_complex", as_complex);
   bind(module, "lattice", lattice);
   bind(module, "windows", windows);
   bind(module, "view_root", [](const Tensor& x) { return view_link(x) != nullptr ? view_link(x)->root : x; });

@@ -1,4 +1,5 @@
 #include "bindings/conversion.h"
+#include "core/device.h"
 #include "core/tensor_state.h"
 #include "graph/layout.h"
 #include "graph/views.h"
@@ -114,6 +115,9 @@ const TensorState& memory_of(const Tensor& x, const char* op) {
 void bind_memory(nb::module_& module) {
   bind(module, "item", item);
   bind(module, "empty", empty);
+  bind(module, "placeholder", [](const Shape& shape, DType dtype) {
+    return make_tensor({shape, dtype}, current_device());
+  });
   bind(module, "detach", stop_gradient);
   bind(module, "has_data", [](const Tensor& x) { return x.has_data(); });
   bind(module, "strides",

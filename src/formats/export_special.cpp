@@ -1,5 +1,6 @@
-// Special functions, samplers, running statistics and windows.
+// Special functions, samplers, running statistics and rare views.
 #include "formats/export_rule.h"
+#include "ops/complex_view.h"
 #include "ops/sampling.h"
 #include "ops/scan.h"
 #include "ops/special.h"
@@ -89,6 +90,8 @@ constexpr ExportRule kRules[] = {
     {&kCummax, "cummax", write_running_best},
     {&kCummin, "cummin", write_running_best},
     {&kLogcumsumexp, "logcumsumexp", write_logcumsumexp},
+    {&kAsReal, "as_real", unary},
+    {&kAsComplex, "as_complex", unary},
     {&kLattice, "index_select", write_lattice},
 };
 

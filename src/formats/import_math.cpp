@@ -90,10 +90,6 @@ Tensor logit(const Use& op) {
 
 Tensor import_copysign(const Use& op) { return cast(copysign(op.input(0), op.input(1)), op.input().dtype()); }
 
-Tensor heaviside(const Use& op) {
-  return where(equal(op.input(0), 0), op.input(1), cast(op.input(0) > 0, op.input(0).dtype()));
-}
-
 Tensor equal_all(const Use& op) {
   const Tensor &x = op.input(0), &y = op.input(1);
   return may_equal(x.shape(), y.shape()) ? all(equal(x, y)) : zeros({}, DType::kBool);

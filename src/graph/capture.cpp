@@ -233,7 +233,7 @@ EagerScope::~EagerScope() { current_capture = suspended_; }
 Tensor materialize(const Tensor& x, std::string_view reader) {
   Capture* capture = Capture::current();
   if (capture == nullptr) {
-    check(x.has_data(), reader, "the tensor has no data: it comes from a capture that has finished");
+    check(x.has_data(), reader, "the tensor has no data: it comes from a capture that has finished, or from LazyGuard");
     return x;
   }
   const ValueId value = capture->value_of(x);

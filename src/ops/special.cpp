@@ -82,6 +82,18 @@ const Op kLogaddexp{
     },
 };
 
+const Op kHeaviside{
+    .name = "heaviside",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors {
+      const Tensor& x = c.input(0);
+      return {where(equal(x, 0), c.input(1), where(x > 0, 1, where(x < 0, 0, x)))};
+    },
+    .vjp = [](const Backward& b) -> Grads {
+      return {where(scalar_tensor(true, DType::kBool), 0, b.grad()), where(equal(b.input(0), 0), b.grad(), 0)};
+    },
+};
+
 }  // namespace
 
 const Op kAsinh{
@@ -215,6 +227,9 @@ Tensor copysign(const Operand& magnitude, const Operand& sign) {
   return apply(kCopysign, real_operands("copysign", {magnitude, sign}));
 }
 
+Tensor heaviside(const Operand& x, const Operand& at_zero) {
+  return apply(kHeaviside, promoted("heaviside", {x, at_zero}));
+}
 Tensor hypot(const Operand& x, const Operand& y) { return apply(kHypot, real_operands("hypot", {x, y})); }
 Tensor logaddexp(const Operand& x, const Operand& y) { return apply(kLogaddexp, real_operands("logaddexp", {x, y})); }
 

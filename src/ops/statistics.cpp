@@ -41,14 +41,20 @@ Tensor share(const Tensor& part, const Tensor& whole) {
   return exp(where(isinf(part) & equal(part, whole), 0, part - whole));
 }
 
-Specs counts(const Call& call) { return {{{call.attrs<Bins>().count}, DType::kInt64}}; }
+Specs counts(const Call& call) {
+  return {{{call.attrs<Bins>().count}, call.inputs.back().defined() ? call.inputs.back().dtype() : DType::kInt64}};
+}
+
+Tensor weights_of(const Call& call) {
+  return call.inputs.back().defined() ? call.inputs.back() : ones({}, DType::kInt64);
+}
 
 Tensor tally(const Tensor& places, const Tensor& weights, Size count) {
   return index_add(zeros({count}, weights.dtype()), places, weights);
 }
 
 Tensor tally_in_bins(const Tensor& values, const Tensor& low, const Tensor& high, const Tensor& weights, Size bins) {
-  const Tensor x = cast(stop_gradient(values), DType::kFloat64), inside = (x >= low) & (x <= high);
+  const Tensor x = cast(values, DType::kFloat64), inside = (x >= low) & (x <= high);
   const Tensor places = cast(where(inside, (x - low) * bins / (high - low), 0), DType::kInt64);
   return tally(minimum(places, bins - 1), where(inside, weights, 0), bins);
 }
@@ -105,9 +111,8 @@ Tensor logcumsumexp(const Tensor& x, int64_t axis) {
 
 const Op kBincount{
     .name = "bincount",
-    .traits = kConstant,
     .infer = counts,
-    .body = [](const Call& c) -> Tensors { return {tally(c.input(), ones({}, DType::kInt64), c.attrs<Bins>().count)}; },
+    .body = [](const Call& c) -> Tensors { return {tally(c.input(), weights_of(c), c.attrs<Bins>().count)}; },
 };
 Tensor bincount(const Tensor& x, const Tensor& weights, Size least_length) {
   check_type(is_integer(x.dtype()), "bincount", "x must hold integers, not ", x.dtype());
@@ -121,15 +126,14 @@ Tensor bincount(const Tensor& x, const Tensor& weights, Size least_length) {
     check(least >= 0, "bincount", "x holds ", least, "; it cannot be negative");
   }
   const Size count = max(to_sizes(max(some))[0] + 1, least_length);
-  return weights.defined() ? tally(places, weights, count) : apply(kBincount, {places}, Bins{count});
+  return apply(kBincount, {places, weights}, Bins{count});
 }
 
 const Op kHistogram{
     .name = "histogram",
-    .traits = kConstant,
     .infer = counts,
     .body = [](const Call& c) -> Tensors {
-      return {tally_in_bins(c.input(0), c.input(1), c.input(2), ones({}, DType::kInt64), c.attrs<Bins>().count)};
+      return {tally_in_bins(c.input(0), c.input(1), c.input(2), weights_of(c), c.attrs<Bins>().count)};
     },
 };
 Tensor histogram(const Tensor& x, int64_t bins, const Tensor& low, const Tensor& high, const Tensor& weights) {
@@ -137,8 +141,9 @@ Tensor histogram(const Tensor& x, int64_t bins, const Tensor& low, const Tensor&
   check(bins > 0, "histogram", "bins must be positive, not ", bins);
   check_weights("histogram", x, weights);
   const auto bound = [](const Tensor& value) { return reshape(cast(stop_gradient(value), DType::kFloat64), {}); };
-  if (weights.defined()) return tally_in_bins(flatten(x), bound(low), bound(high), flatten(weights), bins);
-  return apply(kHistogram, {flatten(x), bound(low), bound(high)}, Bins{bins});
+  return apply(kHistogram,
+               {flatten(stop_gradient(x)), bound(low), bound(high), weights.defined() ? flatten(weights) : weights},
+               Bins{bins});
 }
 
 }  // namespace sampan

@@ -15,7 +15,8 @@ struct Bins {
   Size count;
   void map_sizes(SizeMap map) { map(count); }
 };
-// Compositions of (int64 x), and of (x, low, high) with float64 bounds. x is a vector.
+// Compositions of (int64 x, weights), and of (x, low, high, weights) with float64 bounds. x is a vector, and so are the
+// weights, if there are any.
 extern const Op kBincount, kHistogram;
 
 }  // namespace sampan

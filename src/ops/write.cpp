@@ -14,6 +14,8 @@
 namespace sampan {
 namespace {
 
+constexpr std::string_view kAssign = "assign";
+
 // In x's dtype, and able to broadcast to x's shape.
 Tensor value_for(std::string_view op, const Tensor& x, const Operand& operand) {
   if (operand.tensor() == nullptr && !operand.is_symbolic()) return scalar_tensor(operand.number(), x.dtype());
@@ -30,7 +32,8 @@ Tensor value_for(std::string_view op, const Tensor& x, const Operand& operand) {
 }
 
 void write_memory(std::string_view op, const Tensor& x, const Tensor& value, bool tracked) {
-  check(x.has_data() && value.has_data(), op, "a tensor from a finished capture has no data");
+  check(x.has_data() && value.has_data(), op,
+        "a tensor has no data: it is from a finished capture, or from LazyGuard and not yet initialized");
   const Ints strides = strides_of(x);
   for (int axis = 0; axis < x.rank(); ++axis) {
     check(strides[axis] != 0 || x.dim(axis) <= 1, op, "the tensor's elements share memory; clone it first");
@@ -76,8 +79,11 @@ void write_tracked(std::string_view op, const Tensor& x, const Operand& operand)
   refuse_leaf(op, root);
   const Tensor whole = broadcast_to(without_data(value), x.shape());
   const Tensor written = link != nullptr ? written_root(*link, without_data(root), whole) : whole;
-  // A constant written over everything leaves the old values a gradient of zero.
-  const Tensor updated = requires_grad(written) ? clone(written) : slice_update(without_data(root), written, {});
+  // A write over everything leaves the old values a gradient of zero. An in-place op's result leads back to them
+  // itself.
+  const bool replaces_all = op == kAssign && requires_grad(root) && x.numel() == root.numel();
+  const Tensor updated =
+      requires_grad(written) && !replaces_all ? clone(written) : slice_update(without_data(root), written, {});
   write_memory(op, x, value, true);
   adopt_history(root, updated);
   ++state_of(root).rewrites;
@@ -87,7 +93,7 @@ void write_tracked(std::string_view op, const Tensor& x, const Operand& operand)
 
 }  // namespace
 
-void assign(const Tensor& x, const Operand& value) { write_tracked("assign", x, value); }
+void assign(const Tensor& x, const Operand& value) { write_tracked(kAssign, x, value); }
 
 void overwrite(const Tensor& x, const Operand& value) {
   const GradMode no_history(false);

@@ -10,6 +10,9 @@ ARGUMENTS = {
     "cast_": ["float64"],
     "clamp_": [0.3, 0.6],
     "clip_": [0.3, 0.6],
+    "multigammaln_": [1],
+    "polygamma_": [1],
+    "renorm_": [2, 0, 0.5],
     "reshape_": [[3, 2]],
     "scale_": [2.0, 1.0],
     "transpose_": [[1, 0]],
@@ -19,7 +22,9 @@ ARGUMENTS = {
 
 def values(name, seed):
     array = np.random.default_rng(seed).uniform(0.1, 0.9, (2, 3))
-    if name.startswith("bitwise"):
+    if name == "masked_scatter_" and seed == 1:
+        return paddle.to_tensor(array > 0.5)
+    if name.startswith(("bitwise", "gcd", "lcm")):
         return paddle.to_tensor(array * 100, "int32")
     return paddle.to_tensor(array, "float32", stop_gradient=False)
 

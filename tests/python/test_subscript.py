@@ -12,7 +12,6 @@ def random_slice(rng):
 
 
 def random_key(rng, shape, arrays):
-    """Integers never come with arrays, where Paddle's rule differs from NumPy's."""
     key, axis, has_mask = [], 0, False
     while axis < len(shape) and rng.random() < 0.9:
         choice, size = rng.random(), shape[axis]
@@ -24,7 +23,7 @@ def random_key(rng, shape, arrays):
         elif choice < 0.5 or size == 0 or has_mask:
             key.append(random_slice(rng))
             axis += 1
-        elif not arrays:
+        elif not arrays or choice > 0.9:
             key.append(int(rng.integers(-size, size)))
             axis += 1
         elif choice < 0.65 and not any(isinstance(item, np.ndarray) for item in key):
@@ -34,6 +33,30 @@ def random_key(rng, shape, arrays):
             key.append(rng.integers(-size, size, [(3,), (1,), (2, 1), (2, 3)][rng.integers(4)]))
             axis += 1
     return tuple(key)
+
+
+def for_numpy(array, key):
+    """A view and a key that mean to NumPy what the key does here, where integers apply before index tensors."""
+    if not any(isinstance(item, np.ndarray) for item in key):
+        return array, key
+    first = []
+    for item in key:
+        if isinstance(item, int) or item is ...:
+            first.append(item)
+        elif item is not None:
+            first += [slice(None)] * (item.ndim if getattr(item, "dtype", None) == "bool" else 1)
+    return array[tuple(first)], tuple(item for item in key if not isinstance(item, int))
+
+
+def read(array, key):
+    view, rest = for_numpy(array, key)
+    return view[rest]
+
+
+def laid_out(rng, x):
+    """x, or half of the time its values with the axes reversed in memory and running backwards."""
+    backwards = (slice(None, None, -1),) * x.ndim
+    return x if rng.random() < 0.5 else x[backwards].T.contiguous().T[backwards]
 
 
 def cases(arrays):
@@ -55,11 +78,11 @@ def assert_same(tensor, expected, key=None):
 def test_reading_and_its_gradient(arrays):
     for rng, array, key in cases(arrays):
         x = paddle.to_tensor(array, stop_gradient=False)
-        picked = x[with_tensors(key)]
-        assert_same(picked, array[key], key)
-        weights = rng.integers(1, 9, array[key].shape).astype("float64")
+        picked = laid_out(rng, x)[with_tensors(key)]
+        assert_same(picked, read(array, key), key)
+        weights = rng.integers(1, 9, tuple(picked.shape)).astype("float64")
         (picked * paddle.to_tensor(weights)).sum().backward()
-        positions = np.arange(array.size).reshape(array.shape)[key]
+        positions = read(np.arange(array.size).reshape(array.shape), key)
         expected = np.bincount(np.ravel(positions), weights.ravel(), array.size).astype("float64")
         assert_same(x.grad, expected.reshape(array.shape), key)
 
@@ -68,18 +91,19 @@ def test_reading_and_its_gradient(arrays):
 @pytest.mark.parametrize("tracked", [False, True])
 def test_writing_and_its_gradient(arrays, tracked):
     for rng, array, key in cases(arrays):
-        shape = array[key].shape
+        shape = read(array, key).shape
         values = np.asarray(rng.normal(size=shape[rng.integers(len(shape) + 1) :]))
         source = paddle.to_tensor(array, stop_gradient=not tracked)
         value = paddle.to_tensor(values, stop_gradient=not tracked)
-        x = source.clone()
+        x = laid_out(rng, source.clone())
         x[key] = value
         expected = array.copy()
-        expected[key] = np.broadcast_to(values, shape).copy()
+        view, rest = for_numpy(expected, key)
+        view[rest] = np.broadcast_to(values, shape).copy()
         assert_same(x, expected, key)
         if tracked:
-            old, new = paddle.grad(x.sum(), [source, value], allow_unused=True)
-            assert_same(paddle.zeros_like(x) if old is None else old, (expected == array).astype("float64"), key)
+            old, new = paddle.grad(x.sum(), [source, value])
+            assert_same(old, (expected == array).astype("float64"), key)
             assert_same(new, np.reshape([float((expected == item).sum()) for item in values.flat], values.shape), key)
 
 

@@ -24,6 +24,8 @@ Tensor gammaincc(const Operand& a, const Operand& x);
 Tensor bessel_i(const Tensor& x, int64_t order, bool scaled);
 
 Tensor copysign(const Operand& magnitude, const Operand& sign);
+// Integers stay integers.
+Tensor heaviside(const Operand& x, const Operand& at_zero);
 Tensor hypot(const Operand& x, const Operand& y);
 Tensor logaddexp(const Operand& x, const Operand& y);
 // Of integers.

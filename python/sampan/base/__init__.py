@@ -2,4 +2,5 @@
 
 from sampan.base import framework, param_attr
 from sampan.base.param_attr import ParamAttr
+from sampan.framework.flags import get_flags, set_flags
 from sampan.utils import unique_name

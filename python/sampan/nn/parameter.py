@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+import contextvars
 import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import sampan
+from sampan import _C
 from sampan._C import Tensor
 from sampan.base.param_attr import ParamAttr, ParamAttrLike
+from sampan.framework.dtypes import dtype_or_default
 from sampan.nn import initializer
 from sampan.utils import unique_name
 
 __all__ = ["Parameter", "create_parameter"]
+
+_is_lazy = contextvars.ContextVar("is_lazy", default=False)
+
+
+class LazyGuard:
+    """Parameters made within it have a shape but no memory, until their `initialize` or `set_value` is called."""
+
+    def __enter__(self) -> None:
+        self._token = _is_lazy.set(True)
+
+    def __exit__(self, *exception: object) -> None:
+        _is_lazy.reset(self._token)
 
 
 class EagerParamBase(Tensor):
@@ -53,6 +68,24 @@ class EagerParamBase(Tensor):
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
 
+    def _allocate(self) -> bool:
+        """Gives zeros to a parameter from `LazyGuard` that has no memory yet, and says whether it was one."""
+        waiting = "_init_func" in vars(self) and not _C.has_data(self)
+        if waiting:
+            _C.rebind(self, sampan.zeros(self.shape, self.dtype))
+        return waiting
+
+    def initialize(self) -> None:
+        """Runs the initializer that `LazyGuard` put off, unless the parameter has been given values since."""
+        if self._allocate() and self._init_func is not None:
+            self._init_func(self)
+
+    def set_value(self, value: Any) -> None:
+        """Overwrite the values, unseen by autograd. The shape and dtype must match."""
+        if "_init_func" in vars(self) and self.shape == getattr(value, "shape", None):
+            self._allocate()
+        Tensor.set_value(self, value)
+
     def __repr__(self) -> str:
         return f"Parameter containing:\n{Tensor.__repr__(self)}"
 
@@ -80,6 +113,12 @@ def _restore(cls: type[EagerParamBase], data: Tensor, name: str, stop_gradient: 
     return parameter
 
 
+def _placeholder(shape: Sequence[int], dtype: Any) -> Tensor:
+    if any(size < 0 for size in shape):
+        raise ValueError("a size is negative")
+    return _C.placeholder(shape, dtype_or_default(dtype))
+
+
 def create_owned_parameter(
     owner: str,
     shape: Sequence[int],
@@ -93,7 +132,7 @@ def create_owned_parameter(
     if options is False:
         return None
     try:
-        data = sampan.zeros(shape, dtype)
+        data = _placeholder(shape, dtype) if _is_lazy.get() else sampan.zeros(shape, dtype)
     except (TypeError, ValueError) as error:
         raise type(error)(f"create_parameter: {owner} cannot have a parameter of shape {shape}: {error}") from None
     parameter = Parameter(
@@ -110,7 +149,9 @@ def create_owned_parameter(
         if not (parameter.is_floating_point() or parameter.is_complex()):
             raise TypeError(f"create_parameter: a weight of type {parameter.dtype} needs a default_initializer")
         initialize = initializer.XavierUniform()
-    if initialize is not None:
+    if _is_lazy.get():
+        parameter._init_func = initialize
+    elif initialize is not None:
         initialize(parameter)
     return parameter
 

@@ -48,6 +48,16 @@ class _CallablePackage(_types.ModuleType):
     __call__ = staticmethod(as_tensor)
 
 
+def _from_package(name: str) -> _typing.Any:
+    if name in globals().get("__all__", ()):
+        return globals()[name]
+    raise AttributeError(f"module 'sampan.tensor' has no attribute {name!r}")
+
+
+# Paddle's modules of these names share the functions out differently, so each of ours answers for all.
+for _module in ("attribute", "creation", "linalg", "logic", "manipulation", "math", "ops", "random", "search", "stat"):
+    vars(globals()[_module]).setdefault("__getattr__", _from_package)
+
 _sys.modules[__name__].__class__ = _CallablePackage
 _methods.attach(globals())
 

@@ -98,7 +98,8 @@ def check_shape(
         return
     if not isinstance(shape, expected_shape_type):
         raise TypeError(f"{op_name}: a shape cannot be a {type(shape).__name__}")
-    for size in [shape] if isinstance(shape, Tensor) else shape:
+    sizes: Any = [shape] if isinstance(shape, Tensor) else shape
+    for size in sizes:
         if expected_element_type and size is not shape and not isinstance(size, expected_element_type):
             raise TypeError(f"{op_name}: a size cannot be a {type(size).__name__}")
         if (

@@ -9,6 +9,7 @@ import numpy as np
 
 import sampan
 from sampan import _C
+from sampan._decorators import keywords
 from sampan._errors import explained
 from sampan._typing import DTypeLike, PlaceLike, Tensor, TensorLike
 from sampan.framework import dtypes
@@ -86,6 +87,7 @@ def _convert(data: Any, dtype: DataType | None) -> Tensor:
     raise TypeError(f"to_tensor: expected a number, a list, a NumPy array or a tensor, got {type(data).__name__}")
 
 
+@keywords(place="device")
 def to_tensor(
     data: TensorLike, dtype: DTypeLike | None = None, place: PlaceLike | None = None, stop_gradient: bool = True
 ) -> Tensor:

@@ -60,7 +60,7 @@ def histogram(
     With `weight` it gives sums of weights, and with `density` it is scaled to integrate to 1; both are float32.
     """
     low, high = _range("histogram", input, min, max, min == max, 1)
-    counts = _C.histogram(input, bins, low, high, None if weight is None else _C.cast(weight, dtypes.float64))
+    counts = _C.histogram(input, bins, low, high, None if weight is None else _C.cast(weight, dtypes.float32))
     if density:
         counts = _C.cast(counts, dtypes.float64) * bins / (_C.sum(counts, None, False) * (high - low))
     return _C.cast(counts, dtypes.float32) if density or weight is not None else counts

@@ -20,6 +20,7 @@ __all__ = [
     "addmm",
     "addmm_",
     "baddbmm",
+    "baddbmm_",
     "bmm",
     "cross",
     "dist",
@@ -74,7 +75,7 @@ def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     return _C.matmul(x, vec, False, False)
 
 
-@keywords(x="input", y="tensor", out=True)
+@keywords(x="input", y=("other", "tensor"), out=True)
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The dot product of two vectors, or of each pair of rows of two matrices."""
     if x.ndim not in (1, 2) or not may_match(x.shape, y.shape):
@@ -187,6 +188,7 @@ def t(input: Tensor, name: str | None = None) -> Tensor:
 
 
 addmm_ = in_place(addmm)
+baddbmm_ = in_place(baddbmm)
 t_ = in_place(t, rebinds=True)
 
 

@@ -193,18 +193,14 @@ def _broadcast_size(a: Any, b: Any) -> Any:
 
 @explained
 def as_real(x: Tensor, name: str | None = None) -> Tensor:
-    """A copy of complex numbers as pairs along a new last axis."""
-    if x.dtype not in dtypes.COMPLEX:
-        raise TypeError(f"as_real: x must be complex, got {dtypes.dtype_name(x.dtype)}")
-    return _C.stack([_C.real(x), _C.imag(x)], -1)
+    """A view of complex numbers as pairs along a new last axis."""
+    return _C.as_real(x)
 
 
 @explained
 def as_complex(x: Tensor, name: str | None = None) -> Tensor:
-    """A copy of the pairs along the last axis as complex numbers."""
-    if x.shape[-1:] != [2]:
-        raise ValueError(f"as_complex: x's last size must be 2, got shape {list(x.shape)}")
-    return _C.complex(_C.select(x, -1, 0), _C.select(x, -1, 1))
+    """A view of the pairs along the last axis as complex numbers."""
+    return _C.as_complex(x)
 
 
 @explained

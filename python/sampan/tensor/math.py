@@ -10,6 +10,7 @@ from sampan._decorators import binary, keywords, unary
 from sampan._errors import explained
 from sampan._typing import Number, Tensor, TensorLike
 from sampan.framework import dtypes
+from sampan.framework.mode import autocast_input
 from sampan.tensor.attribute import checked_axis
 
 __all__ = [
@@ -223,7 +224,7 @@ def hypot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 @keywords(x="input", y="values", out=True)
 def heaviside(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """0 where x is negative, 1 where it is positive, and y where it is 0."""
-    return _C.where(_C.equal(x, 0), y, _C.maximum(_C.sign(x), 0))
+    return _C.heaviside(x, y)
 
 
 @binary
@@ -245,7 +246,7 @@ def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
     kept = checked_axis("renorm", axis, x.ndim)
     if not (p > 0 and max_norm >= 0):
         raise ValueError(f"renorm: p must be positive and max_norm not negative, got {p} and {max_norm}")
-    others = [other for other in range(x.ndim) if other != kept]
+    x, others = autocast_input("renorm", x), [other for other in range(x.ndim) if other != kept]
     norms = _C.vector_norm(x, p, others, True) if others else _C.abs(x)
     excessive = norms > max_norm
     return x * _C.where(excessive, max_norm / _C.where(excessive, norms, 1), 1)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from sampan import _C
 from sampan._decorators import in_place, keywords
 from sampan._errors import explained
@@ -11,7 +13,7 @@ from sampan._typing import Axes, DTypeLike, Number, PlaceLike, ShapeLike, SizeLi
 from sampan.framework import dtypes
 from sampan.framework.dtypes import dtype_or_default
 from sampan.tensor.attribute import checked_axis
-from sampan.tensor.conversion import placed
+from sampan.tensor.conversion import placed, to_tensor
 
 __all__ = [
     "diag",
@@ -131,12 +133,15 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = [0, 1], name: str | None 
 def _spans(op: str, row: SizeLike, col: SizeLike, offset: int, dtype: DTypeLike, upper: bool) -> Tensor:
     if any(isinstance(size, int) and size < 0 for size in (row, col)):
         raise ValueError(f"{op}: row and col must not be negative, got {row} and {col}")
-    rows = _C.iota(row, dtypes.int64)
-    edges = _C.clip(rows + (offset if upper else offset + 1), 0, col)
-    counts = col - edges if upper else edges
-    shifts = _C.repeat_interleave((col if upper else edges) - _C.cumsum(counts, 0, False), counts, 0)
-    columns = _C.iota(shifts.shape[0], dtypes.int64) + shifts
-    return _C.cast(_C.stack([_C.repeat_interleave(rows, counts, 0), columns], 0), dtype)
+    if isinstance(row, _C.SymbolicSize) or isinstance(col, _C.SymbolicSize):
+        kept = (_C.triu if upper else _C.tril)(_C.full([row, col], True, dtypes.bool_), offset)
+        return _C.cast(_C.nonzero(kept).T, dtype)
+    rows, width = np.arange(int(row)), int(col)
+    edges = np.clip(rows + (offset if upper else offset + 1), 0, width)
+    counts = width - edges if upper else edges
+    pairs = np.repeat([rows, (width if upper else edges) - np.cumsum(counts)], counts, 1)
+    pairs[1] += np.arange(pairs.shape[1])
+    return to_tensor(pairs, dtype)
 
 
 @explained

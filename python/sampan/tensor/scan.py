@@ -24,7 +24,7 @@ def cumsum(x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, n
 
 
 @keywords(x="input", out=True)
-def cumprod(x: Tensor, dim: int | None = None, *, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+def cumprod(x: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """The running product along an axis, or of the flattened x."""
     return _C.cumprod(*_along(x if dtype is None else _C.cast(x, dtype), dim), False)
 

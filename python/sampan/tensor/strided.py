@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from sampan import _C
-from sampan._decorators import keywords, loose_sizes
+from sampan._decorators import keywords
 from sampan._errors import explained
 from sampan._typing import Tensor
 from sampan.framework import dtypes
@@ -26,11 +26,19 @@ def _reach(shape: Sequence[int], stride: Sequence[int]) -> tuple[int, int]:
     return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
 
 
+def _root(x: Tensor) -> Tensor:
+    """The tensor that x is a view of, or x."""
+    root = _C.view_root(x)
+    if root.dtype is x.dtype:
+        return root
+    return _C.as_real(root) if root.dtype in dtypes.COMPLEX else x
+
+
 def _memory(x: Tensor, lowest: int, highest: int) -> Tensor:
     """A vector on x's memory: x's own elements if they cover that range, so that x gets the gradient."""
     start = _C.storage_offset(x)
     if not (x.is_contiguous() and start <= lowest and highest < start + x.shape.numel()):
-        root = _C.view_root(x)
+        root = _root(x)
         strides = _C.strides(root)
         x = _C.transpose(root, sorted(range(root.ndim), key=lambda axis: -strides[axis]))
     if not x.is_contiguous():
@@ -52,7 +60,7 @@ def as_strided(
     """A view of the memory that x lies in, starting `offset` bytes from that memory's start."""
     first = _in_elements(x, offset)
     if not _C.has_data(x):
-        return _C.lattice(_C.flatten(_C.view_root(x), 0, -1), 0, shape, stride, first)
+        return _C.lattice(_C.flatten(_root(x), 0, -1), 0, shape, stride, first)
     memory = _memory(x, *(first + distance for distance in _reach(shape, stride)))
     return _C.lattice(memory, 0, shape, stride, first - _C.storage_offset(memory))
 
@@ -95,7 +103,6 @@ def set_(
     return x
 
 
-@loose_sizes(1)
 @explained
 def resize_(x: Tensor, shape: Sequence[int], fill_zero: bool = False, name: str | None = None) -> Tensor:
     """Give x any shape, keeping its first elements. New elements are always zeros."""

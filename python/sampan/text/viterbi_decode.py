@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sampan
-from sampan import _C, nn
+from sampan import _C
 from sampan._C import Tensor
 from sampan._errors import explained
+from sampan.nn import Layer
 
 
 @explained
@@ -32,7 +33,7 @@ def viterbi_decode(
     return scores, paths[:, : sampan.concat([lengths, sampan.zeros([1], lengths.dtype)]).max()]
 
 
-class ViterbiDecoder(nn.Layer):
+class ViterbiDecoder(Layer):
     """Applies `viterbi_decode` with these transitions."""
 
     def __init__(self, transitions: Tensor, include_bos_eos_tag: bool = True, name: str | None = None) -> None:

@@ -155,42 +155,59 @@ void log_cumulative_sum(const Call& call, Outputs outputs) {
   run(call.input(), outputs[0], Lanes(call.input(), call.attrs<Scan>().axis));
 }
 
-int64_t* zeroed(const Tensor& output) {
-  auto* counts = allocate<int64_t>(output);
-  std::fill_n(counts, output.numel(), 0);
-  return counts;
+// `bin_of(i)` is negative for an element that is left out. Weights add up in float64.
+template <class BinOf>
+void tally(const Call& call, const Tensor& output, BinOf bin_of) {
+  const int64_t total = call.input().numel();
+  if (!call.inputs.back().defined()) {
+    auto* counts = allocate<int64_t>(output);
+    std::fill_n(counts, output.numel(), 0);
+    for (int64_t i = 0; i < total; ++i) {
+      if (const int64_t bin = bin_of(i); bin >= 0) ++counts[bin];
+    }
+    return;
+  }
+  const Tensor wide = row_major(call.inputs.back(), DType::kFloat64);
+  const Tensor sums = make_tensor({output.shape(), DType::kFloat64}, output.device());
+  const double* weights = data_of<double>(wide);
+  auto* totals = allocate<double>(sums);
+  std::fill_n(totals, sums.numel(), 0);
+  for (int64_t i = 0; i < total; ++i) {
+    if (const int64_t bin = bin_of(i); bin >= 0) totals[bin] += weights[i];
+  }
+  allocate(output);
+  copy(sums, output);
 }
 
 void count_values(const Call& call, Outputs outputs) {
-  int64_t* counts = zeroed(outputs[0]);
   const Tensor x = row_major(call.input());
-  const int64_t bins = outputs[0].numel();
-  for (const int64_t value : std::span(data_of<int64_t>(x), static_cast<size_t>(x.numel()))) {
-    if (value < 0 || value >= bins) fail(ErrorKind::kValue, "bincount", "x holds ", value, "; it cannot be negative");
-    ++counts[value];
-  }
-}
-
-void count_in_bins(const Call& call, Outputs outputs) {
-  int64_t* counts = zeroed(outputs[0]);
-  const double low = *data_of<double>(call.input(1)), high = *data_of<double>(call.input(2));
-  const int64_t total = call.input().numel();
-  const auto bins = static_cast<double>(outputs[0].numel());
-  with_numbers(call.input(), [&](const auto* values) {
-    for (int64_t i = 0; i < total; ++i) {
-      const auto x = static_cast<double>(values[i]);
-      if (x >= low && x <= high) ++counts[static_cast<int64_t>(std::min(bins - 1, (x - low) * bins / (high - low)))];
-    }
+  tally(call, outputs[0], [values = data_of<int64_t>(x), bins = outputs[0].numel()](int64_t i) {
+    if (values[i] < 0 || values[i] >= bins)
+      fail(ErrorKind::kValue, "bincount", "x holds ", values[i], "; it cannot be negative");
+    return values[i];
   });
 }
 
+void count_in_bins(const Call& call, Outputs outputs) {
+  const double low = *data_of<double>(call.input(1)), high = *data_of<double>(call.input(2));
+  const auto bins = static_cast<double>(outputs[0].numel());
+  with_numbers(call.input(), [&](const auto* values) {
+    tally(call, outputs[0], [=](int64_t i) {
+      const auto x = static_cast<double>(values[i]);
+      return x >= low && x <= high ? static_cast<int64_t>(std::min(bins - 1, (x - low) * bins / (high - low))) : -1;
+    });
+  });
+}
+
+bool can_tally(const Call& call) {
+  const Tensor& weights = call.inputs.back();
+  return call.input().dtype() != DType::kUInt64 && (!weights.defined() || is_floating(weights.dtype()));
+}
+
 constexpr Kernel kKernels[] = {
-    {&kRankedIndices, find_ranks, has_few_ranks},
-    {&kCummax, running_best<std::greater_equal<>>},
-    {&kCummin, running_best<std::less_equal<>>},
-    {&kLogcumsumexp, log_cumulative_sum},
-    {&kBincount, count_values},
-    {&kHistogram, count_in_bins, [](const Call& call) { return call.input().dtype() != DType::kUInt64; }},
+    {&kRankedIndices, find_ranks, has_few_ranks}, {&kCummax, running_best<std::greater_equal<>>},
+    {&kCummin, running_best<std::less_equal<>>},  {&kLogcumsumexp, log_cumulative_sum},
+    {&kBincount, count_values, can_tally},        {&kHistogram, count_in_bins, can_tally},
 };
 
 }  // namespace

@@ -133,7 +133,7 @@ class Embedding(Layer):
         self._weight_attr, self._name = weight_attr, name
         if _weight is None:
             self.weight = self.create_parameter(self._size, weight_attr, dtype, device=device)
-            if padding_idx is not None:
+            if padding_idx is not None and _C.has_data(self.weight):
                 _C.overwrite(self.weight.detach()[padding_idx], sampan.zeros([embedding_dim], dtype))
         elif _weight.shape == self._size:
             self.weight = _weight if isinstance(_weight, Parameter) else Parameter(_weight)

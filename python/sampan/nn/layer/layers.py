@@ -585,6 +585,8 @@ class Layer:
             warnings.warn(f"Skip loading for {path}: {reason}.", stacklevel=2)
         for tensor, value in matched.values():
             source = value.detach() if isinstance(value, Tensor) else sampan.to_tensor(value)
+            if isinstance(tensor, Parameter):
+                tensor._allocate()
             _C.overwrite(tensor, source.astype(tensor.dtype))
         return list(skipped), [key for key in state_dict if key not in matched]
 
