@@ -51,14 +51,9 @@ def residual(model: Temperature, x: paddle.Tensor, t: paddle.Tensor) -> paddle.T
     return (u_t - DIFFUSIVITY * u_xx).square().mean()
 
 
-def grid(steps: paddle.Tensor) -> list[paddle.Tensor]:
-    return [axis.reshape([-1, 1]) for axis in paddle.meshgrid(steps, steps)]
-
-
 def train(model: Temperature, adam_steps: int, lbfgs_steps: int) -> list[float]:
     """Adam finds the valley, and L-BFGS its floor. Returns the loss of each evaluation."""
-    # Chebyshev's points crowd towards the edges, where errors would grow.
-    x, t = grid((1 - paddle.cos(paddle.linspace(0, math.pi, 32))) / 2)
+    x, t = paddle.rand([1024, 1]), paddle.rand([1024, 1])
     x.stop_gradient = t.stop_gradient = False
     losses = []
 
@@ -104,7 +99,7 @@ def plot(solution: np.ndarray, error: np.ndarray, losses: list[float], adam_step
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--adam-steps", type=int, default=500)
-    parser.add_argument("--lbfgs-steps", type=int, default=2000)
+    parser.add_argument("--lbfgs-steps", type=int, default=1500)
     parser.add_argument("--output", default="heat.png", help="the picture to write")
     arguments = parser.parse_args()
 
@@ -113,7 +108,8 @@ def main() -> None:
     losses = train(model, arguments.adam_steps, arguments.lbfgs_steps)
     print(f"Trained in {time.perf_counter() - started:.1f} s. Residual: {losses[0]:.1e} -> {losses[-1]:.1e}")
 
-    x, t = grid(paddle.linspace(0, 1, 201))
+    steps = paddle.linspace(0, 1, 201)
+    x, t = (axis.reshape([-1, 1]) for axis in paddle.meshgrid(steps, steps))
     with paddle.no_grad():
         solution, truth = (values.numpy().reshape(201, 201) for values in (model(x, t), exact(x, t)))
     error = solution - truth

@@ -32,6 +32,9 @@ void add_into(const Tensor& total, const Tensor& term) {
 void accumulate(Tensor& total, Tensor term) {
   if (!total.defined()) {
     total = std::move(term);
+  } else if (total.dtype() != term.dtype()) {
+    const DType dtype = promote(total.dtype(), term.dtype());
+    total = cast(total, dtype) + cast(term, dtype);
   } else if (!requires_grad(term) && is_private(total)) {
     add_into(total, term);
   } else if (!requires_grad(total) && is_private(term)) {
@@ -42,9 +45,10 @@ void accumulate(Tensor& total, Tensor term) {
   }
 }
 
-Tensor conform(Tensor grad, const GradNode::Output& target) {
+Tensor conform(Tensor grad, const Edge& edge) {
+  const GradNode::Output& target = node_of(edge)->outputs[edge.output];
   if (grad.shape() != target.spec.shape) grad = sum_to(grad, target.spec.shape);
-  if (grad.dtype() != target.spec.dtype) grad = cast(grad, target.spec.dtype);
+  if (grad.dtype() != target.spec.dtype && !node_of(edge)->takes_any_dtype) grad = cast(grad, target.spec.dtype);
   return grad;
 }
 
@@ -214,8 +218,7 @@ class BackwardPass {
     for (int i = 0; i < results.size() && i < needs.size(); ++i) {
       if (!needs[i] || !results[i].defined()) continue;
       const Edge& edge = node->inputs[i];
-      accumulate(steps_[step.targets[i]].grads[edge.output],
-                 conform(std::move(results[i]), node_of(edge)->outputs[edge.output]));
+      accumulate(steps_[step.targets[i]].grads[edge.output], conform(std::move(results[i]), edge));
     }
   }
 
@@ -223,6 +226,7 @@ class BackwardPass {
   bool add_through_view(const GradNode& node, const Step& step, const Tensor& grad) const {
     if (options_.create_graph || step.targets.size() != 1) return false;
     const Tensor& total = steps_[step.targets[0]].grads[node.inputs[0].output];
+    if (total.defined() && total.dtype() != grad.dtype()) return false;
     const Tensor window =
         total.defined() && is_private(total) && is_row_major(total) ? node.window_of(total) : Tensor();
     if (window.defined()) add_into(window, grad);

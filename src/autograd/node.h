@@ -62,6 +62,8 @@ class GradNode : public Chained {
   bool is_leaf() const { return inputs.empty(); }
 
   const uint64_t sequence;
+  // Gradients reach it in the dtypes that they were computed in.
+  bool takes_any_dtype = false;
   SmallVector<Edge, 2> inputs;
   SmallVector<Output, 1> outputs;
 };

@@ -82,11 +82,12 @@ class PythonNode final : public GradNode, public HeldObject {
 
 // Gives the outputs under new handles, so that a context that saved the old ones forms no cycle.
 Tensors attach_backward(const std::string& name, nb::handle backward, const Tensors& inputs, const Tensors& outputs,
-                        const Ints& differentiable) {
+                        const Ints& differentiable, bool casts_grads) {
   for (const Tensor& x : inputs) {
     if (requires_grad(x)) edge_of(x);
   }
   const Ref<GradNode> node = make_ref<PythonNode>(name, backward);
+  node->takes_any_dtype = !casts_grads;
   for (const Tensor& x : inputs) node->add_input(x);
   Tensors results;
   for (const Tensor& output : outputs) {

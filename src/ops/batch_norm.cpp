@@ -173,6 +173,7 @@ Tensor batch_norm_training(const Tensor& x, const Tensor& running_mean, const Te
   if (known_less(values_per_channel(x), 2)) return clone(x);
   const Tensors outputs = apply_widened(kBatchNormTraining, {x, weight, bias}, ChannelNorm{epsilon});
   const GradMode no_grad(false);
+  const PlainOps plain;
   const auto update = [momentum](const Tensor& running, const Tensor& own) {
     if (running.defined()) overwrite(running, running * momentum + own * (1 - momentum));
   };

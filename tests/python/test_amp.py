@@ -160,6 +160,19 @@ def test_master_weights_keep_steps_too_small_for_the_parameter(master_weight):
     assert float(layer.weight) == pytest.approx(0.95 if master_weight is None else 1, abs=3e-3)
 
 
+def test_a_step_inside_autocast_is_not_rounded():
+    results = []
+    for enable in (False, True):
+        w = randn(8)
+        optimizer = paddle.optimizer.Adam(0.1, parameters=[w], grad_clip=nn.ClipGradByGlobalNorm(0.1))
+        w.square().sum().backward()
+        with auto_cast(enable, level="O2", dtype="bfloat16", use_promote=False):
+            optimizer.step()
+            optimizer.step()
+        results.append(w.numpy())
+    np.testing.assert_array_equal(*results)
+
+
 def test_master_gradients_add_up_in_float32():
     layer = decorate(nn.Linear(1, 1), level="O2", dtype="bfloat16", master_grad=True)
     for factor in (256, 1, 1, 1):

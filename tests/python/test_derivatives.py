@@ -129,6 +129,28 @@ def test_a_py_layer_has_higher_derivatives_through_saved_inputs_and_outputs():
     assert_three_derivatives(TimesExp.apply(x)[0], x)
 
 
+@pytest.mark.parametrize(("consistent", "expected"), [(True, paddle.float16), (False, paddle.float32)])
+def test_a_py_layer_may_take_gradients_wider_than_its_output(consistent, expected):
+    seen = []
+
+    class Cast(PyLayer):
+        @staticmethod
+        def forward(ctx, x, dtype):
+            ctx.set_grad_in_dtype_consistent(consistent)
+            return x.astype(dtype)
+
+        @staticmethod
+        def backward(ctx, grad):
+            seen.append(grad.dtype)
+            return grad
+
+    x = variable(X)
+    half = Cast.apply(x, "float16")
+    (half[:1].sum() + Cast.apply(half, "float32").sum() + half[1:].sum() + half.sum()).backward()
+    assert seen == [paddle.float32, expected]
+    close(x.grad, [3, 3, 3])
+
+
 @pytest.mark.parametrize("function", [lambda x: x * x.exp(), lambda x: TimesExp.apply(x)[0]])
 def test_hooks_hold_what_is_saved_for_every_order(function):
     x, packed = variable(X), []

@@ -2,7 +2,7 @@
 
 from sampan.amp import debugging, grad_scaler
 from sampan.amp.amp_lists import black_list, white_list
-from sampan.amp.auto_cast import amp_guard, auto_cast, autocast, get_autocast_dtype, is_autocast_enabled
+from sampan.amp.auto_cast import amp_guard, amp_state, auto_cast, autocast, get_autocast_dtype, is_autocast_enabled
 from sampan.amp.decoration import decorate
 from sampan.amp.grad_scaler import AmpScaler, GradScaler, OptimizerState
 from sampan.framework.places import PlaceLike, to_place
@@ -20,6 +20,8 @@ __all__ = [
 ]
 
 amp_decorate = decorate
+# The function hides its module, whose one other name toolkits reach through it.
+vars(auto_cast)["amp_state"] = amp_state
 get_autocast_cpu_dtype = get_autocast_gpu_dtype = get_autocast_dtype
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Set as AbstractSet
+
 _WHITE = "conv2d einsum flash_attn fused_gemm_epilogue fused_rotary_position_embedding linear_v2 matmul matmul_v2"
 WHITE_LIST = {*_WHITE.split(), "max_pool2d_with_index", "mul"}
 _FUSED = "fake_quantize_dequantize_abs_max fake_quantize_dequantize_moving_average_abs_max fused_attention"
@@ -61,7 +63,7 @@ NARROWED_INPUTS = {"attention": 3, "layer_norm": 1, "rms_norm": 1} | dict.fromke
 )
 
 
-def our_ops(names: frozenset[str] | set[str]) -> set[str]:
+def our_ops(names: AbstractSet[str]) -> set[str]:
     """The names, and those of the ops that do their work here."""
     return {*names, *(op for op, others in _PADDLE_NAMES.items() if not names.isdisjoint(others.split()))}
 

@@ -122,7 +122,8 @@ class TensorCheckerConfig:
         self.enable, self.debug_mode, self.output_dir = enable, DebugMode(debug_mode), output_dir
         self.checked_op_list, self.skipped_op_list = checked_op_list, skipped_op_list
         self.debug_step, self.stack_height_limit = debug_step, stack_height_limit
-        self.start_step, self.end_step = debug_step or (None, None)
+        self.start_step = None if debug_step is None else debug_step[0]
+        self.end_step = None if debug_step is None else debug_step[1]
         self.current_step_id = 0
 
     def update_and_check_step_id(self) -> bool:

@@ -5,25 +5,26 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from sampan import _C, nn
+from sampan import _C
 from sampan.amp.auto_cast import half_dtype
 from sampan.framework.dtypes import DTypeLike, dtype_name
 from sampan.nn.layer import norm
+from sampan.nn.layer.layers import Layer
 
 
 def _listed(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _float32_layers(models: list[nn.Layer], excluded: list[Any], dtype: str) -> set[int]:
-    kinds: list[type] = [nn.BatchNorm, norm._BatchNormBase]
+def _float32_layers(models: list[Layer], excluded: list[Any], dtype: str) -> set[int]:
+    kinds: list[type] = [norm.BatchNorm, norm._BatchNormBase]
     if dtype == "float16":
-        kinds += [nn.LayerNorm, norm._InstanceNormBase]
+        kinds += [norm.LayerNorm, norm._InstanceNormBase]
     kept: set[int] = set()
     for item in excluded:
-        if isinstance(item, nn.Layer):
+        if isinstance(item, Layer):
             kept.update(map(id, item.sublayers(include_self=True)))
-        elif isinstance(item, type) and issubclass(item, nn.Layer):
+        elif isinstance(item, type) and issubclass(item, Layer):
             kinds.append(item)
         else:
             raise TypeError(f"decorate: excluded_layers must hold layers or their classes, not {item!r}")
@@ -39,7 +40,7 @@ def _cast_state(dtype: str, state: dict[str, Any]) -> None:
 
 
 def decorate(
-    models: nn.Layer | list[nn.Layer],
+    models: Layer | list[Layer],
     optimizers: Any = None,
     level: str = "O1",
     dtype: DTypeLike = "float16",
@@ -62,7 +63,7 @@ def decorate(
     if save_dtype not in (None, "float16", "bfloat16", "float32", "float64"):
         raise ValueError(f"decorate: save_dtype is {save_dtype!r}; it must be a floating dtype's name or None")
     for model in _listed(models):
-        if not isinstance(model, nn.Layer):
+        if not isinstance(model, Layer):
             raise TypeError(f"decorate: models must be a Layer or a list of them, not {type(model).__name__}")
     for optimizer in _listed(optimizers):
         if not hasattr(optimizer, "_multi_precision"):

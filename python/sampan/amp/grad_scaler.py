@@ -39,6 +39,8 @@ class AmpScaler:
     after `decr_every_n_nan_or_inf` bad ones.
     """
 
+    _scale: Tensor
+
     def __init__(
         self,
         enable: bool = True,

@@ -76,8 +76,8 @@ class PyLayerContext:
     def _finish_saving(self, inputs: list[Tensor], outputs: list[Tensor], differentiable: list[bool]) -> None:
         if not self.container:
             return
-        places = {id(output): index for index, output in enumerate(outputs) if differentiable[index]}
-        places = {key: index for key, index in places.items() if key not in map(id, inputs)}
+        given = set(map(id, inputs))
+        places = {id(x): index for index, x in enumerate(outputs) if differentiable[index] and id(x) not in given}
         self._saved_outputs = [places.get(id(x)) for x in _tensors_in(self.container)]
         if _C.has_saved_tensor_hooks():
             self.container = tuple(_mapped(self.container, Tensor, _Packed))
@@ -97,9 +97,8 @@ class PyLayerContext:
         self.materialize_grads = value
 
     def set_grad_in_dtype_consistent(self, flag: bool) -> None:
-        """Gradients always arrive in their outputs' dtypes, so False is refused."""
-        if not flag:
-            raise NotImplementedError("PyLayer: set_grad_in_dtype_consistent(False) is not supported")
+        """With False, `backward` gets gradients as they were computed, and not cast to the dtypes of the outputs."""
+        self.grad_in_dtype_consistent = flag
 
 
 class _Backward:
@@ -170,6 +169,8 @@ class PyLayer:
         differentiable = [all(output is not other for other in context.non_differentiable) for output in outputs]
         context._finish_saving(inputs, outputs, differentiable)
         backward = _Backward(cls, context, arguments, results)
-        attached = _C.attach_backward(f"{cls.__name__}.backward", backward, inputs, outputs, differentiable)
+        attached = _C.attach_backward(
+            f"{cls.__name__}.backward", backward, inputs, outputs, differentiable, context.grad_in_dtype_consistent
+        )
         results = _with_tensors(results, iter(attached))
         return results[0] if not is_sequence else results if isinstance(returned, list) else tuple(results)

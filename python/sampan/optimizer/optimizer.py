@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -181,7 +182,7 @@ class Optimizer:
         groups = self._as_groups()
         options = self._resolve_options(groups[param_group_idx] if groups else {})
         rate = self.get_lr()
-        with sampan.no_grad():
+        with stepping():
             if options["grad_clip"] is not None:
                 params_grads = options["grad_clip"](params_grads)
             self._create_accumulators(None, [param for param, _ in params_grads])
@@ -439,7 +440,7 @@ class FusedOptimizer(Optimizer):
         options, dense = self._resolve_options(group), []
         for param in {id(param): param for param in group["params"] if not param.stop_gradient}.values():
             if options["grad_clip"] is None and (found := self._sparse_gradient(param, options)):
-                with sampan.no_grad():
+                with stepping():
                     self._create_accumulators(None, [param])
                     self._step_rows(param, found[0], found[1], self.get_lr() * _rate_factor(param), options)
             else:
@@ -477,6 +478,17 @@ class FusedOptimizer(Optimizer):
         param, grad = param_and_grad
         options = self._resolve_options(self._group_of(param))
         FusedOptimizer._step_parameter(self, param, grad, self.get_lr() * _rate_factor(param), 0.0, options)
+
+
+@contextlib.contextmanager
+def stepping() -> Iterator[None]:
+    """Within it, ops have no history and `auto_cast` does not round them."""
+    autocast = _C.exchange_autocast(None)
+    try:
+        with sampan.no_grad():
+            yield
+    finally:
+        _C.exchange_autocast(autocast)
 
 
 def state_dtype(param: Tensor) -> Any:

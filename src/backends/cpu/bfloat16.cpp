@@ -170,20 +170,22 @@ void paired_forward(const Window& window, const BFloat16* x, const BFloat16* wei
   convolve(window, x, weight_at, bias, y);
 }
 
-// A convolution of y with the filters mirrored, and their inputs and outputs exchanged.
-void paired_input_grad(const Window& window, const BFloat16* y, const BFloat16* weight, const float* bias, float* x) {
-  const int64_t inputs = window.in_channels / window.groups, outputs = window.out_channels / window.groups;
-  const int64_t taps = taps_of(window);
-  Window back = window;
-  std::swap(back.in_channels, back.out_channels);
-  for (WindowAxis* axis : {&back.height, &back.width}) {
+Window reversed(Window window) {
+  std::swap(window.in_channels, window.out_channels);
+  for (WindowAxis* axis : {&window.height, &window.width}) {
     std::swap(axis->input, axis->output);
     axis->pad = (axis->kernel - 1) * axis->dilation - axis->pad;
   }
+  return window;
+}
+
+void paired_input_grad(const Window& window, const BFloat16* y, const BFloat16* weight, const float* bias, float* x) {
+  const int64_t inputs = window.in_channels / window.groups, outputs = window.out_channels / window.groups;
+  const int64_t taps = taps_of(window);
   const auto weight_at = [=](int64_t group, int64_t i, int64_t o, int64_t tap) {
     return weight[((group * outputs + o) * inputs + i) * taps + taps - 1 - tap];
   };
-  convolve(back, y, weight_at, bias, x);
+  convolve(reversed(window), y, weight_at, bias, x);
 }
 
 void paired_weight_grad(const Window& window, const BFloat16* x, const BFloat16* y, float* weight) {

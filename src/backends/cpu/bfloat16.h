@@ -28,6 +28,9 @@ class PairedRows {
   int64_t depth_;
 };
 
+// The input gradient at strides of 1, as a convolution of the output gradient with mirrored filters.
+Window reversed(Window window);
+
 // Whether the three functions below should take a convolution of bfloat16 tensors. Their results are float32.
 bool convolves_in_pairs(const Window& window);
 void paired_forward(const Window& window, const BFloat16* x, const BFloat16* weight, const float* bias, float* y);

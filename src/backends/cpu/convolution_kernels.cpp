@@ -2,6 +2,7 @@
 
 #include "backends/cpu/bfloat16.h"
 #include "backends/cpu/convolution_float64.h"
+#include "backends/cpu/half_depthwise.h"
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/convolution_table.h"
 #include "backends/cpu/isa/image_table.h"
@@ -133,6 +134,11 @@ Tensor dense_images(const Tensor& x, const Convolution& c, DType dtype) {
   return wide;
 }
 
+bool takes_bands(const Call& call, const Geometry& geometry, const Window& window) {
+  return call.input(0).numel() > 0 && call.input(1).numel() > 0 && !geometry.unfolds() && is_depthwise(window) &&
+         splits_into_bands(window);
+}
+
 // Whether the call is for the CPU's bfloat16 instructions.
 bool takes_pairs(const Call& call, const Geometry& geometry) {
   return call.input(0).dtype() == DType::kBFloat16 && call.input(0).numel() > 0 && call.input(1).numel() > 0 &&
@@ -149,9 +155,19 @@ const T* data_or_null(const Tensor& x) {
   return x.defined() ? data_of<T>(x) : nullptr;
 }
 
-// Each op fills `result`, which has memory, elements and the dtype T.
+// Each op fills `result`, which has memory, elements and the dtype T. Narrow floats first try `run_in_bands`, on the
+// output itself, and then `run_in_pairs`, on a float32 result.
 struct Forward {
   static constexpr bool kGivesImages = true;
+
+  static bool run_in_bands(const Call& call, const Convolution& c, const Tensor& output) {
+    const Geometry geometry(c, call.input(0), call.input(1), output);
+    if (!takes_bands(call, geometry, geometry.window())) return false;
+    half_depthwise_forward(geometry.window(), dense_images(call.input(0), c, output.dtype()),
+                           data_of<float>(row_major(call.input(1), DType::kFloat32)),
+                           data_or_null<float>(dense_bias<float>(call)), output);
+    return true;
+  }
 
   static bool run_in_pairs(const Call& call, const Convolution& c, const Tensor& result) {
     const Geometry geometry(c, call.input(0), call.input(1), result);
@@ -181,6 +197,18 @@ struct Forward {
 
 struct Transpose {
   static constexpr bool kGivesImages = true;
+
+  static bool run_in_bands(const Call& call, const Convolution& c, const Tensor& output) {
+    const Geometry geometry(c, output, call.input(1), call.input(0));
+    const Window back = reversed(geometry.window());
+    if (back.height.stride != 1 || back.width.stride != 1 || !takes_bands(call, geometry, back)) return false;
+    const int64_t taps = back.height.kernel * back.width.kernel;
+    const Tensor mirrored = restride(row_major(call.input(1)), {back.groups, taps}, {taps, -1}, taps - 1);
+    half_depthwise_forward(back, dense_images(call.input(0), c, output.dtype()),
+                           data_of<float>(row_major(mirrored, DType::kFloat32)),
+                           data_or_null<float>(dense_bias<float>(call)), output);
+    return true;
+  }
 
   static bool run_in_pairs(const Call& call, const Convolution& c, const Tensor& result) {
     const Geometry geometry(c, result, call.input(1), call.input(0));
@@ -213,6 +241,16 @@ struct Transpose {
 
 struct WeightGrad {
   static constexpr bool kGivesImages = false;
+
+  static bool run_in_bands(const Call& call, const Convolution& c, const Tensor& output) {
+    const Geometry geometry(c, call.input(0), output, call.input(1));
+    if (!takes_bands(call, geometry, geometry.window())) return false;
+    const Tensor wide = make_tensor({output.shape(), DType::kFloat32}, output.device());
+    half_depthwise_weight_grad(geometry.window(), dense_images(call.input(0), c, output.dtype()),
+                               dense_images(call.input(1), c, output.dtype()), allocate<float>(wide));
+    copy(wide, output);
+    return true;
+  }
 
   static bool run_in_pairs(const Call& call, const Convolution& c, const Tensor& result) {
     const Geometry geometry(c, call.input(0), result, call.input(1));
@@ -247,11 +285,15 @@ void run(const Call& call, Outputs outputs) {
     Pass::template run<double>(call, c, output);
     return;
   }
-  const Tensor result =
-      output.dtype() == DType::kFloat32 ? output : make_tensor({output.shape(), DType::kFloat32}, output.device());
-  if (!result.is(output)) attach_storage(result, private_layout);
-  if (result.is(output) || !Pass::run_in_pairs(call, c, result)) Pass::template run<float>(call, c, result);
-  if (!result.is(output)) copy(result, output);
+  if (output.dtype() == DType::kFloat32) {
+    Pass::template run<float>(call, c, output);
+    return;
+  }
+  if (Pass::run_in_bands(call, c, output)) return;
+  const Tensor result = make_tensor({output.shape(), DType::kFloat32}, output.device());
+  attach_storage(result, private_layout);
+  if (!Pass::run_in_pairs(call, c, result)) Pass::template run<float>(call, c, result);
+  copy(result, output);
 }
 
 constexpr Kernel kKernels[] = {

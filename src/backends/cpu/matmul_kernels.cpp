@@ -7,6 +7,7 @@
 #include "backends/cpu/isa/matrix_table.h"
 #include "backends/cpu/kernels.h"
 #include "core/thread_pool.h"
+#include "graph/layout.h"
 #include "ops/matmul.h"
 
 namespace sampan::cpu {
@@ -181,9 +182,12 @@ class Product {
     const DType dtype = a_.tensor.dtype();
     const std::byte* a = a_.matrix(batch_, index);
     const std::byte* b = b_.matrix(batch_, index);
-    std::byte* c = result + index * a_.rows * b_.columns * item_size(working_dtype(dtype));
+    std::byte* c = result + index * a_.rows * b_.columns * item_size(dtype);
     if (is_half(dtype)) {
-      multiply_halves(a, b, bias, reinterpret_cast<float*>(c), gemm);
+      const Shape count{a_.rows * b_.columns};
+      const Tensor wide = make_tensor({count, DType::kFloat32}, host_device());
+      multiply_halves(a, b, bias, allocate<float>(wide), gemm);
+      copy(wide, over_host_memory(c, {count, dtype}, {1}));
     } else if (dtype == DType::kFloat32) {
       gemm({a_.rows, b_.columns, a_.columns, view(a_, a), view(b_, b), reinterpret_cast<float*>(c), b_.columns, bias});
     } else {
@@ -205,7 +209,7 @@ void run_product(const Call& call, Transposes transposes, const float* bias, con
     return;
   }
   const Product product(call.input(0), call.input(1), transposes, result);
-  if (result.dtype() == working_dtype(result.dtype())) {
+  if (result.dtype() == working_dtype(result.dtype()) || is_half(result.dtype())) {
     product.run(bias, data);
   } else {
     const Tensor wide = make_tensor({result.shape(), working_dtype(result.dtype())}, result.device());

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import sampan
 from sampan._C import Tensor
 from sampan.autograd import enable_grad
 from sampan.autograd.autograd import gradients_or_zeros
 
-Tensors = Tensor | Sequence[Tensor]
+Tensors: TypeAlias = Tensor | Sequence[Tensor]
 
 _switch = {"prim": False}
 

@@ -8,7 +8,7 @@ from typing import Any
 from sampan import _C
 from sampan._C import Tensor
 from sampan.nn.clip import ParamsGrads
-from sampan.optimizer.optimizer import Optimizer, state_dtype
+from sampan.optimizer.optimizer import Optimizer, state_dtype, stepping
 
 
 class LookAhead(Optimizer):
@@ -24,6 +24,7 @@ class LookAhead(Optimizer):
         self.inner_optimizer, self.alpha, self.k, self.type = inner_optimizer, alpha, k, "lookahead"
         self._steps = 0
 
+    @stepping()
     def _look_back(self) -> None:
         self._steps += 1
         inner = self.inner_optimizer

@@ -8,7 +8,7 @@ from typing import Any
 
 from sampan import _C
 from sampan._C import Tensor
-from sampan.optimizer.optimizer import Optimizer, Parameters, state_dtype
+from sampan.optimizer.optimizer import Optimizer, Parameters, state_dtype, stepping
 
 # The newest steps, the earlier ones of this window, and the window before.
 _SUMS = ("sum_1", "sum_2", "sum_3")
@@ -50,6 +50,7 @@ class ModelAverage(Optimizer):
         sums, counts = ([self._get_accumulator(slot, param) for slot in slots] for slots in (_SUMS, _COUNTS))
         return sums, counts
 
+    @stepping()
     def step(self) -> None:
         """Add the parameters that have a gradient to the sums."""
         for param in self._state_owners.values():

@@ -19,7 +19,7 @@ from sampan import _C
 from sampan._C import Tensor
 from sampan.amp.auto_cast import casting, current_settings
 from sampan.autograd import enable_grad, saved_tensors_hooks
-from sampan.nn import Layer
+from sampan.nn.layer.layers import Layer
 
 
 def _random_state() -> tuple[Any, ...]:
