@@ -9,6 +9,7 @@
 #include "graph/capture.h"
 #include "graph/history.h"
 #include "graph/modes.h"
+#include "graph/profile.h"
 #include "graph/views.h"
 #include "ops/elementwise.h"
 #include "sampan/ops/creation.h"
@@ -118,6 +119,7 @@ class BackwardPass {
     const GradMode mode(options_.create_graph);
     const PlainOps plain(true);
     seed(outputs, seeds);
+    const ProfileSpan span(ProfileEvent::Kind::kBackwardPass, "Backward");
     discover();
     std::vector<size_t> order(steps_.size());
     for (size_t i = 0; i < order.size(); ++i) order[i] = i;
@@ -210,6 +212,7 @@ class BackwardPass {
     }
     if (!step.runs || !has_grad || add_through_view(*node, step, grads[0]) || store_rows(*node, grads[0])) return;
 
+    const ProfileSpan span(ProfileEvent::Kind::kDerivative, node->name());
     GradNode::Needs needs;
     for (const size_t target : step.targets) needs.push_back(target != kNoStep);
     Grads results = node->backward(grads, needs);

@@ -1,4 +1,5 @@
 #include "bindings/bind.h"
+#include "bindings/profiler.h"
 #include "bindings/special.h"
 
 namespace sampan::python {
@@ -43,7 +44,7 @@ NB_MODULE(_C, module) {
        {python::bind_runtime, python::bind_size, python::bind_tensor, python::bind_exchange, python::bind_autograd,
         python::bind_elementwise, python::bind_movement, python::bind_optimizer, python::bind_indexing,
         python::bind_matrix, python::bind_convolution, python::bind_image, python::bind_detection, python::bind_models,
-        python::bind_inference, python::bind_special}) {
+        python::bind_inference, python::bind_special, python::bind_profiler}) {
     bind_area(module);
   }
 }

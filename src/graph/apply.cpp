@@ -7,6 +7,7 @@
 #include "graph/launch.h"
 #include "graph/layout.h"
 #include "graph/modes.h"
+#include "graph/profile.h"
 #include "graph/views.h"
 #include "sampan/autograd.h"
 
@@ -97,6 +98,7 @@ Tensors apply_all(const Op& op, std::span<const Tensor> inputs, AttributesRef at
     return apply_in_modes(call);
   for (const Tensor& x : inputs) refresh_view(x);
   if (Capture* capture = Capture::current()) return capture->record(call);
+  const ProfileSpan span(ProfileEvent::Kind::kOp, op.name, inputs);
   if (op.run != nullptr) return op.run(call);
 
   Device& device = common_device(op, inputs);
@@ -123,6 +125,7 @@ Tensors apply_all(const Op& op, std::span<const Tensor> inputs, AttributesRef at
   }
   if (grad_enabled && !op.has(kConstant) && std::ranges::any_of(inputs, requires_grad))
     record_history(call, fusion, outputs);
+  span.note_outputs(outputs, op.view == nullptr);
   return outputs;
 }
 
@@ -134,6 +137,7 @@ void apply_into(const Op& op, std::span<const Tensor> inputs, std::span<const Te
     for (int i = 0; i < results.size(); ++i) capture->replace(targets[static_cast<size_t>(i)], results[i]);
     return;
   }
+  const ProfileSpan span(ProfileEvent::Kind::kOp, op.name, inputs);
   check(all_have_data(call), op.name, "a tensor has no data");
   const Shape space = broadcast_inputs(call);
   common_device(op, inputs);
