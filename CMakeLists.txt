@@ -122,6 +122,8 @@ set(baseline_flags "")
 set(avx2_flags -mavx2 -mfma -mbmi2 -mf16c)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
 set(wide_flags ${avx2_flags} -DSAMPAN_VECTOR_BYTES=64 -Wno-psabi)
+set_source_files_properties(src/backends/cpu/isa/simple_loops.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math
+                            SKIP_PRECOMPILE_HEADERS ON)
 foreach(isa IN LISTS SAMPAN_ISAS)
   add_library_pair(_cpu_${isa} MODULE ${isa_sources})
   target_compile_options(sampan_cpu_${isa}_settings INTERFACE ${${isa}_flags} -ffp-contract=fast

@@ -12,7 +12,7 @@ MODELS ?= $(or $(SAMPAN_MODEL_PACKAGES),$(PEERS)/models)
 FUZZ_CXX ?= clang++
 FUZZ_SECONDS ?= 600
 RACE ?= --modes eager --only tiny_ops,matmul,norm_gate,resnet18,lcnet,gpt,pinn,pinn4
-# A regular expression that picks among the cases of benchmarks/ops.
+# A regular expression that picks among the cases of bench-ops, or the rows of bench-sweep.
 OPS ?=
 
 BIN := .venv/bin
@@ -26,7 +26,7 @@ CPP_FILES = $(shell find benchmarks examples include src tests -name '*.cpp' -o 
 # `wide` is the AVX-512 tiling compiled for AVX2, so that a machine without AVX-512 tests it too.
 CPU_ISAS = baseline $(shell grep -qw avx2 /proc/cpuinfo && echo avx2 wide) $(shell grep -qw avx512vl /proc/cpuinfo && echo avx512)
 
-.PHONY: all configure demo test test-full test-isas test-sanitized test-wheel test-models fuzz lint format bench bench-ops bench-inference wheel clean
+.PHONY: all configure demo test test-full test-isas test-sanitized test-wheel test-models fuzz lint format bench bench-ops bench-sweep bench-inference wheel clean
 .NOTPARALLEL:
 
 all: configure
@@ -92,6 +92,9 @@ bench: all $(call stamps,$(PADDLE_PYTHON) $(TORCH_PYTHON))
 bench-ops: all $(call stamps,$(PADDLE_PYTHON) $(TORCH_PYTHON))
 	OMP_NUM_THREADS=$(JOBS) $(BIN)/python benchmarks/ops --only "$(OPS)" \
 		sampan=$(BIN)/python paddle="$(PADDLE_PYTHON)" torch="$(TORCH_PYTHON)"
+
+bench-sweep: all .venv/test.stamp $(call stamps,$(PADDLE_PYTHON))
+	$(BIN)/python benchmarks/sweep.py --only "$(OPS)" sampan=$(BIN)/python paddle="$(PADDLE_PYTHON)"
 
 bench-inference: RACERS = sampan=$(BIN)/python paddle="$(PADDLE_PYTHON)" openvino="$(ENGINES_PYTHON)"
 bench-inference: all $(call stamps,$(PADDLE_PYTHON) $(ENGINES_PYTHON)) $(MODELS)/paddlelabel_ml

@@ -235,14 +235,14 @@ def main() -> None:
         parser.error("the frameworks must be sampan and paddle")
 
     def job(timings: dict[str, Any]) -> dict[str, Any]:
-        shapes = {name: timing["shapes"] for name, timing in timings.items() if "shapes" in timing}
+        shapes = {name: timing["shapes"] for name, timing in timings.items() if "forward" in timing}
         return {"only": options.only, "dtype": options.dtype, "shapes": shapes}
 
     kept = json.loads(options.cache.read_text()) if options.cache and options.cache.exists() else {}
     theirs = kept.setdefault(options.dtype or "default", {})
     ours: dict[str, Any] = {}
     measure_in(pythons["sampan"], "sampan", job(theirs), ours)
-    if ours.keys() - theirs.keys():
+    if job(ours)["shapes"].keys() - theirs.keys():
         measure_in(pythons["paddle"], "paddle", job(ours), theirs)
     if options.cache:
         options.cache.write_text(json.dumps(kept))

@@ -99,6 +99,9 @@ void bind_elementwise(nb::module_& module) {
   bind(module, "gelu", gelu);
   bind(module, "softplus", softplus);
   bind(module, "hardsigmoid", hardsigmoid);
+  bind(module, "hardtanh", hardtanh);
+  bind(module, "softshrink", softshrink);
+  bind(module, "softsign", softsign);
 }
 
 }  // namespace sampan::python

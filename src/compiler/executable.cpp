@@ -102,7 +102,10 @@ class Executable::Run {
 
   Tensors compute(const Step& step, const Call& call) {
     const Op& op = call.op;
-    if (op.view != nullptr && !op.has(kConstant)) return {view_of(call, infer(call)[0])};
+    if (op.view != nullptr && !op.has(kConstant)) {
+      const Spec output = infer(call)[0];
+      if (output.dtype == call.input().dtype()) return {view_of(call, output)};
+    }
     if (op.has(kElementwise)) return map_elements(step.node, call);
     if (&op == &kSliceUpdate && is_spare(step, step.node.inputs[0])) return {update_in_place(call)};
     if (step.kernel == nullptr && !host_device().supports(call)) return run_eagerly(call);

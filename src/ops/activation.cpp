@@ -132,4 +132,30 @@ const Op kHardswish{
 };
 Tensor hardswish(const Tensor& x) { return activate(kHardswish, {x}); }
 
+const Op kHardtanh{
+    .name = "hardtanh",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {clip(c.input(), c.input(1), c.input(2))}; },
+    .vjp = [](const Backward& b) -> Grads {
+      return {where(b.input() <= b.input(1), 0, where(b.input(2) <= b.input(), 0, b.grad()))};
+    },
+};
+Tensor hardtanh(const Tensor& x, double low, double high) { return activate(kHardtanh, {x, low, high}); }
+
+const Op kSoftshrink{
+    .name = "softshrink",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors {
+      return {where(abs(c.input()) <= c.input(1), 0, c.input() - clip(c.input(), -c.input(1), c.input(1)))};
+    },
+};
+Tensor softshrink(const Tensor& x, double threshold) { return activate(kSoftshrink, {x, threshold}); }
+
+const Op kSoftsign{
+    .name = "softsign",
+    .traits = kElementwise,
+    .body = [](const Call& c) -> Tensors { return {c.input() / (abs(c.input()) + 1)}; },
+};
+Tensor softsign(const Tensor& x) { return apply(kSoftsign, {to_inexact(x)}); }
+
 }  // namespace sampan

@@ -86,9 +86,18 @@ std::vector<double> prior_extents(const PriorOptions& options) {
 Tensors prior_box_body(const Call& call) {
   const auto& options = call.attrs<PriorOptions>();
   const Tensor &x = call.input(0), &image = call.input(1);
-  const Tensor centres = unsqueeze((cells_of(x) + options.grid.offset) * step_of(x, image, options.grid), {2});
-  const Tensor halves = table(prior_extents(options), 2, x) / 2, whole = extent_of(image, working_dtype(x));
-  const Tensor boxes = concat({(centres - halves) / whole, (centres + halves) / whole}, 3);
+  const DType dtype = working_dtype(x);
+  const Tensor step = flatten(step_of(x, image, options.grid)), whole = extent_of(image, dtype);
+  const Tensor halves = table(prior_extents(options), 2, x) / 2;
+  // Each axis by itself, as [cells, priors, 2], for the low and the high edge.
+  const auto edges = [&](int axis) {
+    const Tensor centres = (iota(x.size(3 - axis), dtype) + options.grid.offset) * select(step, 0, axis);
+    const Tensor half = select(halves, 1, axis);
+    return (unsqueeze(centres, {1, 2}) + stack({-half, half}, 1)) / select(whole, 0, axis);
+  };
+  const Tensor across = edges(0), down = edges(1);
+  const Tensor boxes = reshape(stack({across, zeros_like(across)}, 3), {x.size(3), halves.size(0), 4}) +
+                       reshape(stack({zeros_like(down), down}, 3), {x.size(2), 1, halves.size(0), 4});
   return with_variances(options.clip ? clip(boxes, 0, 1) : boxes, options.grid, x);
 }
 

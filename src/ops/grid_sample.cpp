@@ -85,7 +85,23 @@ Tensors grid_sample_body(const Call& call) {
 
 }  // namespace
 
-const Op kGridSample{.name = kName, .infer = infer_grid_sample, .body = grid_sample_body};
+const Op kGridSample{
+    .name = kName,
+    .traits = kStatistics,
+    .infer = infer_grid_sample,
+    .body = grid_sample_body,
+    .vjp = [](const Backward& b) -> Grads {
+      const Tensor inputs[] = {b.input(0), b.input(1), b.grad()};
+      return apply_all(kGridSampleGrad, inputs, b.attributes());
+    },
+};
+
+const Op kGridSampleGrad{
+    .name = "grid_sample_grad",
+    .infer = [](const Call& call) -> Specs {
+      return {call.input(0).spec(), call.input(1).spec()};
+    },
+};
 
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options) {
   check_type(is_floating(x.dtype()) && is_floating(grid.dtype()), kName, "x is ", x.dtype(), " and grid is ",

@@ -17,15 +17,15 @@ constexpr double kLargestScale = 1 << 30;
 Tensor as_real(Size size) { return ones({}, DType::kFloat64) * size; }
 
 // How far the source moves for each step of the output. Choices are made by arithmetic, as sizes may be symbols.
-Tensor step_along(const Tensor& x, const Interpolation& options, int axis) {
-  const Size input = x.size(axis + 2), output = options.size[axis];
+Tensor step_along(const Shape& x, const Interpolation& options, int axis) {
+  const Size input = x[axis + 2], output = options.size[axis];
   if (options.align_corners) return as_real((input - 1) * min(output - 1, Size(1))) / max(output - 1, Size(1));
   Tensor step = options.scales.empty() ? as_real(input) / output : as_real(1) / options.scales[axis];
   // Paddle reads a lone output of an image from its first pixel.
-  if (x.rank() == 4 && !options.antialias) step = step * min(output - 1, Size(1));
+  if (x.size() == 4 && !options.antialias) step = step * min(output - 1, Size(1));
   Size change = 0;
   for (int i = 0; i < options.size.size(); ++i) {
-    change += max(options.size[i], x.size(i + 2)) - min(options.size[i], x.size(i + 2));
+    change += max(options.size[i], x[i + 2]) - min(options.size[i], x[i + 2]);
   }
   // It also copies an input whose sizes all stay, whatever the scales.
   return where(as_real(change) > 0, step, 1);
@@ -68,14 +68,24 @@ Taps antialiased_taps(const Tensor& outputs, const Tensor& step, Size input, con
   return {positions, weights / where(equal(totals, 0), 1, totals)};
 }
 
-Tensor gather_clamped(const Tensor& x, const Tensor& positions, int axis) {
-  return index_select(x, clip(cast(positions, DType::kInt64), 0, x.size(axis) - 1), axis);
+// The positions are int64 and inside the image. The weights broadcast against what they pick; the nearest mode has
+// none.
+Taps taps_along(const Shape& x, const Interpolation& options, int axis, DType real) {
+  const Tensor outputs = iota(options.size[axis - 2], real), step = cast(step_along(x, options, axis - 2), real);
+  Taps taps;
+  if (options.mode == SampleMode::kNearest) {
+    taps.positions = outputs * step + (options.align_corners ? 0.5 : 0.0);
+  } else {
+    taps = options.antialias ? antialiased_taps(outputs, step, x[axis], options) : plain_taps(outputs, step, options);
+    Shape spread = taps.weights.shape();
+    spread.resize(x.size() + 1 - axis, 1);
+    taps.weights = reshape(taps.weights, spread);
+  }
+  return {clip(cast(taps.positions, DType::kInt64), 0, x[axis] - 1), taps.weights};
 }
 
-Tensor weighted_sum(const Tensor& x, const Taps& taps, int axis) {
-  Shape spread = taps.weights.shape();
-  spread.resize(x.rank() + 1 - axis, 1);
-  return sum(gather_clamped(x, taps.positions, axis) * reshape(taps.weights, spread), {axis});
+DType weight_dtype(const Tensor& x, const Interpolation& options) {
+  return x.dtype() == DType::kFloat64 && options.mode != SampleMode::kNearest ? DType::kFloat64 : DType::kFloat32;
 }
 
 Specs infer_interpolate(const Call& call) {
@@ -92,22 +102,28 @@ Specs infer_interpolate(const Call& call) {
 Tensors interpolate_body(const Call& call) {
   const auto& options = call.attrs<Interpolation>();
   const Tensor& x = call.input();
-  const bool is_nearest = options.mode == SampleMode::kNearest;
-  const DType real = x.dtype() == DType::kFloat64 && !is_nearest ? DType::kFloat64 : DType::kFloat32;
-  Tensor y = is_nearest ? x : cast(x, real);
+  const DType real = weight_dtype(x, options);
+  Tensor y = options.mode == SampleMode::kNearest ? x : cast(x, real);
   // The last axis is the slowest to gather along, so it goes first, while an enlarged image is still small.
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
-    const Size input = x.size(axis), output = options.size[axis - 2];
-    const Tensor outputs = iota(output, real), step = cast(step_along(x, options, axis - 2), real);
-    if (is_nearest) {
-      y = gather_clamped(y, outputs * step + (options.align_corners ? 0.5 : 0.0), axis);
-    } else {
-      y = weighted_sum(
-          y, options.antialias ? antialiased_taps(outputs, step, input, options) : plain_taps(outputs, step, options),
-          axis);
-    }
+    const auto [positions, weights] = taps_along(x.shape(), options, axis, real);
+    y = index_select(y, positions, axis);
+    if (weights.defined()) y = sum(y * weights, {axis});
   }
   return {cast(y, x.dtype())};
+}
+
+Tensors interpolate_grad_body(const Call& call) {
+  const auto& options = call.attrs<Interpolation>();
+  const Tensor& grad = call.input();
+  Tensor y = cast(grad, widened(grad.dtype()));
+  for (int axis = 2; axis < grad.rank(); ++axis) {
+    const auto [positions, weights] = taps_along(options.source, options, axis, weight_dtype(grad, options));
+    Shape shape = y.shape();
+    shape[axis] = options.source[axis];
+    y = index_add(zeros(shape, y.dtype()), positions, weights.defined() ? unsqueeze(y, {axis}) * weights : y, axis);
+  }
+  return {cast(y, grad.dtype())};
 }
 
 template <class List>
@@ -134,7 +150,25 @@ Size scaled_size(Size size, double scale) {
 
 }  // namespace
 
-const Op kInterpolate{.name = kName, .infer = infer_interpolate, .body = interpolate_body};
+const Op kInterpolate{
+    .name = kName,
+    .infer = infer_interpolate,
+    .body = interpolate_body,
+    .vjp = [](const Backward& b) -> Grads {
+      Interpolation options = b.attrs<Interpolation>();
+      options.source = b.input_spec().shape;
+      return {apply(kInterpolateGrad, {b.grad()}, options)};
+    },
+};
+
+const Op kInterpolateGrad{
+    .name = "interpolate_grad",
+    .infer = [](const Call& call) -> Specs {
+      return {Spec{call.attrs<Interpolation>().source, call.input().dtype()}};
+    },
+    .body = interpolate_grad_body,
+    .vjp = [](const Backward& b) -> Grads { return {apply(kInterpolate, {b.grad()}, b.attrs<Interpolation>())}; },
+};
 
 Shape scaled_sizes(const Tensor& x, const SmallVector<double, 3>& scales) {
   Shape sizes;

@@ -76,7 +76,8 @@ const Op kDiagonal{
       return {Spec{shape, x.dtype()}};
     },
     .vjp = [](const Backward& b) -> Grads {
-      return {with_diagonal(zeros(b.input_spec().shape, b.grad().dtype()), b.grad(), b.attrs<Diagonal>())};
+      const Tensor blank = broadcast_to(scalar_tensor(0, b.grad().dtype()), b.input_spec().shape);
+      return {with_diagonal(blank, b.grad(), b.attrs<Diagonal>())};
     },
     .view =
         [](const Call& call, const Spec& output, Placement& placement) {

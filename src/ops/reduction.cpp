@@ -6,6 +6,7 @@
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/movement.h"
+#include "sampan/ops/scan.h"
 
 namespace sampan {
 namespace {
@@ -57,30 +58,22 @@ Grads extremum_grads(const Backward& b) {
   return {where(chosen, with_kept_axes(b, b.grad()) / ties, 0)};
 }
 
-// For each element, the product of the others along the last axis. No division, so every order is right at zeros.
-Tensor product_of_others(const Tensor& x) {
-  const int axis = x.rank() - 1;
-  const int64_t length = x.dim(axis);
-  if (length <= 1) return ones_like(x);
-  Shape odd_one(x.rank(), 0);
-  odd_one[axis] = length % 2;
-  const Tensor even = pad(x, Shape(x.rank(), 0), odd_one, 1);
-  const int64_t half = (length + 1) / 2;
-  const Tensor left = slice(even, axis, 0, half);
-  const Tensor right = slice(even, axis, half, 2 * half);
-  const Tensor other_pairs = product_of_others(left * right);
-  return slice(concat({other_pairs * right, other_pairs * left}, axis), axis, 0, length);
+// For each element, the product of the others along an axis. No division, so every order is right at zeros.
+Tensor product_of_others(const Tensor& x, int64_t axis) {
+  const Shape none(x.rank(), 0);
+  Shape one = none;
+  one[axis] = 1;
+  const Tensor padded = pad(x, one, one, 1);
+  return cumprod(slice(padded, axis, 0, -2), axis) * cumprod(slice(padded, axis, 2, Range::kEnd), axis, true);
 }
 
 Grads product_grads(const Backward& b) {
   const Ints& axes = b.attrs<Reduction>().axes;
-  Tensor others = ones_like(b.input());
-  Tensor partial = b.input();
-  for (const int64_t axis : axes) {
-    others = others * swap_axes(product_of_others(swap_axes(partial, axis, -1)), axis, -1);
-    partial = prod(partial, {axis}, true);
-  }
-  return {with_kept_axes(b, b.grad()) * conj(others)};
+  Tensors partials{b.input()};
+  for (int i = 0; i + 1 < axes.size(); ++i) partials.push_back(prod(partials.back(), {axes[i]}, true));
+  Tensor grad = with_kept_axes(b, b.grad());
+  for (int i = axes.size() - 1; i >= 0; --i) grad = grad * conj(product_of_others(partials[i], axes[i]));
+  return {grad};
 }
 
 Tensor countable(const Tensor& x) {

@@ -16,5 +16,9 @@ Tensor softplus(const Tensor& x, double beta = 1, double threshold = 20);
 Tensor log_sigmoid(const Tensor& x);
 Tensor hardsigmoid(const Tensor& x, double slope, double offset);
 Tensor hardswish(const Tensor& x);
+// Unlike `clip` it has no gradient at the bounds.
+Tensor hardtanh(const Tensor& x, double low, double high);
+Tensor softshrink(const Tensor& x, double threshold);
+Tensor softsign(const Tensor& x);
 
 }  // namespace sampan

@@ -1,12 +1,24 @@
 """Writing a file so that it is always either the old one or the new one."""
 
 import contextlib
+import io
 import os
 import stat
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 __all__ = ["replacing"]
+
+
+class _WrittenBehind(io.FileIO):
+    """Starts each large write on its way to the disk at once, so that the last flush has little to wait for."""
+
+    def write(self, data: Any) -> int:
+        count = super().write(data)
+        if count >= 1 << 20:
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(self.fileno(), self.tell() - count, count, os.POSIX_FADV_DONTNEED)
+        return count
 
 
 @contextlib.contextmanager
@@ -30,7 +42,7 @@ def _renamed_to(target: str) -> Iterator[BinaryIO]:
         os.makedirs(folder, exist_ok=True)
     temporary = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(temporary, "xb") as file:
+        with io.BufferedWriter(_WrittenBehind(temporary, "x")) as file:
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 os.fchmod(file.fileno(), stat.S_IMODE(os.stat(target).st_mode))
             yield file

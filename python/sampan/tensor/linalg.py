@@ -100,7 +100,8 @@ def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
         return x * y
     if y.ndim <= 2:
         return _C.matmul(x, y, False, True)
-    return _C.matmul(x.unsqueeze([-2] * (y.ndim - 1)), y, False, True).squeeze(-2)
+    product = _C.matmul(x, _C.flatten(y, 0, -2), False, True)
+    return product.unflatten(-1, y.shape[:-1])
 
 
 @explained

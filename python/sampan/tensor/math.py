@@ -66,6 +66,8 @@ def divide(x: Tensor, y: TensorLike, name: str | None = None, *, rounding_mode: 
         return _C.divide(x, y)
     if rounding_mode not in ("floor", "trunc"):
         raise ValueError(f"divide: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}")
+    if rounding_mode == "trunc" and isinstance(x, Tensor) and x.dtype in dtypes.FLOATS:
+        return _C.trunc(_C.divide(x, y))
     floored = _C.floor_divide(x, y)
     if rounding_mode == "floor":
         return floored

@@ -206,14 +206,14 @@ def conj(x: Tensor, name: str | None = None) -> Tensor:
 
 @unary
 def real(x: Tensor, name: str | None = None) -> Tensor:
-    """The real part."""
-    return _C.real(x)
+    """The real part, as a view."""
+    return _C.select(_C.as_real(x), -1, 0) if x.dtype in dtypes.COMPLEX else x
 
 
 @unary
 def imag(x: Tensor, name: str | None = None) -> Tensor:
-    """The imaginary part."""
-    return _C.imag(x)
+    """The imaginary part, as a view."""
+    return _C.select(_C.as_real(x), -1, 1) if x.dtype in dtypes.COMPLEX else _C.imag(x)
 
 
 @keywords(out=True)

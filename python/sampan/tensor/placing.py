@@ -95,9 +95,10 @@ def fill_diagonal_(x: Tensor, value: Number, offset: int = 0, wrap: bool = False
     if not wrap:
         _C.assign(_C.diagonal(matrix[:width], offset, 0, 1), value)
         return x
-    phase = _C.iota(matrix.shape[0], dtypes.int64)[:, None] % (width + 1)
-    chosen = (phase + offset == _C.iota(width, dtypes.int64)) & (phase < width)
-    _C.assign(matrix, _C.masked_fill(matrix, chosen, value))
+    rows = _C.iota(matrix.shape[0], dtypes.int64)
+    columns = rows % (width + 1) + offset
+    rows = rows[(columns >= 0) & (columns < width + min(offset, 0))]
+    matrix[rows, columns[rows]] = value
     return x
 
 

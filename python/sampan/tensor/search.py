@@ -121,8 +121,12 @@ def unique(
 
     If asked, also where each first occurs, which of them each element or slice of x is, and how often each occurs.
     """
-    values, *details = _C.unique(_C.flatten(x, 0, -1), 0) if axis is None else _C.unique(x, axis)
     wanted = (return_index, return_inverse, return_counts)
+    if axis is None and not any(wanted):
+        ordered = _C.sort(_C.flatten(x, 0, -1), 0, False)
+        later = ordered[1:]
+        return _C.concat([ordered[:1], later[later != ordered[:-1]]], 0)
+    values, *details = _C.unique(_C.flatten(x, 0, -1), 0) if axis is None else _C.unique(x, axis)
     extras = [as_indices("unique", detail, dtype) for detail, asked in zip(details, wanted) if asked]
     return (values, *extras) if extras else values
 

@@ -22,6 +22,7 @@ constexpr Kernels (*kFamilies[])() = {
     edge_kernels,
     fft_kernels,
     fused_layer_kernels,
+    grid_sample_kernels,
     indexing_kernels,
     layer_norm_kernels,
     linear_system_kernels,

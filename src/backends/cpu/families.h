@@ -13,6 +13,7 @@ Kernels decomposition_kernels();
 Kernels edge_kernels();
 Kernels fft_kernels();
 Kernels fused_layer_kernels();
+Kernels grid_sample_kernels();
 Kernels indexing_kernels();
 Kernels layer_norm_kernels();
 Kernels linear_system_kernels();

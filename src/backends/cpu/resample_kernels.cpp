@@ -1,14 +1,18 @@
 // The coordinates here follow the ops' bodies step by step in float32, so that both round alike.
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "backends/cpu/instruction_set.h"
+#include "backends/cpu/isa/blend.h"
 #include "backends/cpu/isa/image_table.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/lanes.h"
+#include "core/allocator.h"
 #include "core/thread_pool.h"
+#include "core/training.h"
 #include "ops/fused_layers.h"
 #include "ops/resample.h"
 
@@ -47,53 +51,141 @@ void merge_kernel(const Call& call, Outputs outputs) {
   isa_kernels().image->merge({y.dim(0), y.dim(1), y.dim(2), y.dim(3), parts}, data_of<float>(y));
 }
 
-float interpolation_step(const Tensor& x, const Tensor& y, const Interpolation& options, int axis) {
-  const auto input = static_cast<double>(x.dim(axis)), output = static_cast<double>(y.dim(axis));
-  if (output == 1) return 0;
-  if (options.align_corners) return static_cast<float>((input - 1) / (output - 1));
-  if (x.shape() == y.shape()) return 1;
-  return static_cast<float>(options.scales.empty() ? input / output : 1 / options.scales[axis - 2]);
-}
+// From an image of the first sizes to one of the second.
+struct Resize {
+  Ints from;
+  Ints to;
+  const Interpolation& options;
 
-float filter_weight(SampleMode mode, float distance) {
-  constexpr float kSlope = -0.75F;
-  const float d = std::min(std::abs(distance), 2.0F);
-  if (mode == SampleMode::kLinear) return std::max(1 - d, 0.0F);
-  return d <= 1 ? ((kSlope + 2) * d - (kSlope + 3)) * d * d + 1 : kSlope * (((d - 5) * d + 8) * d - 4);
+  float step(int axis) const {
+    const auto input = static_cast<double>(from[axis]), output = static_cast<double>(to[axis]);
+    if (options.align_corners) return output == 1 ? 0 : static_cast<float>((input - 1) / (output - 1));
+    if (from == to) return 1;
+    if (output == 1 && from.size() == 4 && !options.antialias) return 0;
+    return static_cast<float>(options.scales.empty() ? input / output : 1 / options.scales[axis - 2]);
+  }
+};
+
+float filter_weight(const Interpolation& options, float distance) {
+  const float slope = options.antialias ? -0.5F : -0.75F, d = std::min(std::abs(distance), 2.0F);
+  if (options.mode == SampleMode::kLinear) return std::max(1 - d, 0.0F);
+  return d <= 1 ? ((slope + 2) * d - (slope + 3)) * d * d + 1 : slope * (((d - 5) * d + 8) * d - 4);
 }
 
 int tap_count(SampleMode mode) { return mode == SampleMode::kNearest ? 1 : mode == SampleMode::kLinear ? 2 : 4; }
 
-std::vector<ResampleTap> taps_along(const Tensor& x, const Tensor& y, const Interpolation& options, int axis) {
-  const float step = interpolation_step(x, y, options, axis);
+void add_plain_taps(const Interpolation& options, float output, float step, int64_t size,
+                    std::vector<ResampleTap>& taps) {
+  const auto add = [&](float position, float weight) {
+    taps.push_back({std::clamp<int64_t>(static_cast<int64_t>(position), 0, size - 1), weight});
+  };
+  if (options.mode == SampleMode::kNearest) return add(output * step + (options.align_corners ? 0.5F : 0.0F), 1);
   const bool is_cubic = options.mode == SampleMode::kCubic;
   const bool aligns_edges = !options.align_corners && (is_cubic || options.align_mode == 0);
-  std::vector<ResampleTap> taps;
-  taps.reserve(y.dim(axis) * tap_count(options.mode));
-  const auto add = [&, last = x.dim(axis) - 1](float position, float weight) {
-    taps.push_back({std::clamp<int64_t>(static_cast<int64_t>(position), 0, last), weight});
-  };
-  for (int64_t i = 0, count = y.dim(axis); i < count; ++i) {
-    const auto output = static_cast<float>(i);
-    if (options.mode == SampleMode::kNearest) {
-      add(output * step + (options.align_corners ? 0.5F : 0.0F), 1);
-      continue;
-    }
-    const float center = aligns_edges ? (output + 0.5F) * step - 0.5F : output * step;
-    const float first = std::floor(center) - (is_cubic ? 1.0F : 0.0F);
-    for (int tap = 0; tap < tap_count(options.mode); ++tap) {
-      const float position = first + static_cast<float>(tap);
-      add(position, filter_weight(options.mode, position - center));
-    }
+  const float center = aligns_edges ? (output + 0.5F) * step - 0.5F : output * step;
+  const float first = std::floor(center) - (is_cubic ? 1.0F : 0.0F);
+  for (int tap = 0; tap < tap_count(options.mode); ++tap) {
+    const float position = first + static_cast<float>(tap);
+    add(position, filter_weight(options, position - center));
   }
-  return taps;
+}
+
+void add_antialiased_taps(const Interpolation& options, float output, float step, int64_t size,
+                          std::vector<ResampleTap>& taps) {
+  const float center = (output + 0.5F) * step - 0.5F, width = std::max(step, 1.0F);
+  const float reach = options.mode == SampleMode::kCubic ? 2 * width : width;
+  const size_t first = taps.size();
+  float total = 0;
+  for (auto position = std::max<int64_t>(static_cast<int64_t>(std::ceil(center - reach)), 0);
+       position < size && static_cast<float>(position) < center + reach; ++position) {
+    taps.push_back({position, filter_weight(options, (static_cast<float>(position) - center) / width)});
+    total += taps.back().weight;
+  }
+  for (size_t i = first; i < taps.size() && total != 0; ++i) taps[i].weight /= total;
+}
+
+// A sparse matrix: the taps of output i are those from `firsts[i]` to `firsts[i + 1]`.
+struct AxisTaps {
+  std::vector<ResampleTap> taps;
+  std::vector<int64_t> firsts{0};
+};
+
+AxisTaps taps_along(const Resize& resize, int axis) {
+  const float step = resize.step(axis);
+  const auto add_taps = resize.options.antialias ? add_antialiased_taps : add_plain_taps;
+  AxisTaps found;
+  for (int64_t i = 0; i < resize.to[axis]; ++i) {
+    add_taps(resize.options, static_cast<float>(i), step, resize.from[axis], found.taps);
+    found.firsts.push_back(std::ssize(found.taps));
+  }
+  return found;
+}
+
+AxisTaps transposed(const AxisTaps& matrix, int64_t inputs) {
+  AxisTaps result{std::vector<ResampleTap>(matrix.taps.size()), std::vector<int64_t>(inputs + 2)};
+  for (const ResampleTap& tap : matrix.taps) ++result.firsts[tap.position + 2];
+  std::partial_sum(result.firsts.begin(), result.firsts.end(), result.firsts.begin());
+  for (int64_t output = 0, i = 0; i < std::ssize(matrix.taps); ++i) {
+    while (i >= matrix.firsts[output + 1]) ++output;
+    result.taps[result.firsts[matrix.taps[i].position + 1]++] = {output, matrix.taps[i].weight};
+  }
+  result.firsts.pop_back();
+  return result;
+}
+
+// From x, as [outer, length, inner], to y, as [outer, outputs, inner].
+void blend_along(const AxisTaps& matrix, int64_t outer, int64_t length, int64_t inner, const float* x, float* y) {
+  std::vector<PixelTap<float>> taps;
+  taps.reserve(matrix.taps.size());
+  for (const ResampleTap& tap : matrix.taps) taps.push_back({tap.position * inner, tap.weight});
+  const int64_t outputs = std::ssize(matrix.firsts) - 1, *firsts = matrix.firsts.data();
+  const auto blend = isa_kernels().blend->pixels;
+  parallel_for(outer * outputs, items_per_thread(inner + 4), [&](int64_t begin, int64_t end) {
+    const float* source = x + begin / outputs * length * inner;
+    for (int64_t i = begin, output = begin % outputs; i < end; ++i) {
+      const std::span own(taps.data() + firsts[output], taps.data() + firsts[output + 1]);
+      if (inner > 1) {
+        blend(source, own, inner, y + i * inner);
+      } else {
+        float sum = 0;
+        for (const auto [offset, weight] : own) sum += source[offset] * weight;
+        y[i] = sum;
+      }
+      if (++output < outputs) continue;
+      output = 0;
+      source += length * inner;
+    }
+  });
+}
+
+// One axis at a time, in the order that leaves least for the innermost, which is the slowest.
+void blend_axes(const Tensor& x, const Tensor& y, bool is_last, FunctionRef<AxisTaps(int axis)> matrix_of) {
+  Ints dims = x.dims();
+  SmallVector<int> order;
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    if (y.dim(axis) <= x.dim(axis)) order.push_back(axis);
+  }
+  for (int axis = x.rank() - 1; axis >= 2; --axis) {
+    if (y.dim(axis) > x.dim(axis)) order.push_back(axis);
+  }
+  Scratch held;
+  const float* source = data_of<float>(x);
+  for (const int axis : order) {
+    int64_t outer = dims[0] * (is_last ? 1 : dims[1]), inner = is_last ? dims[1] : 1;
+    for (int other = 2; other < x.rank(); ++other) (other < axis ? outer : inner) *= other == axis ? 1 : dims[other];
+    const int64_t length = std::exchange(dims[axis], y.dim(axis));
+    Scratch next = axis == order.back() ? Scratch() : Scratch(outer * dims[axis] * inner * sizeof(float));
+    float* target = axis == order.back() ? data_of<float>(y) : next.as<float>();
+    blend_along(matrix_of(axis), outer, length, inner, source, target);
+    source = target;
+    held = std::move(next);
+  }
 }
 
 bool accepts_interpolate(const Call& call) {
   // Beyond this float32 skips positions, and an output's taps are no longer neighbours.
   constexpr int64_t kMostRows = 1 << 22;
-  return is_float32_without_gradient(call) && call.input().rank() == 4 && !call.attrs<Interpolation>().antialias &&
-         !known_less(kMostRows, call.input().size(2));
+  return first_input_is_float32(call) && !known_less(kMostRows, call.input().size(2));
 }
 
 void interpolate_kernel(const Call& call, Outputs outputs) {
@@ -103,125 +195,33 @@ void interpolate_kernel(const Call& call, Outputs outputs) {
   const Tensor& y = outputs[0];
   attach_storage(y, is_last);
   if (y.numel() == 0) return;
-  const std::vector<ResampleTap> rows = taps_along(x, y, options, 2), columns = taps_along(x, y, options, 3);
+  const Resize resize{x.dims(), y.dims(), options};
+  if (x.rank() != 4 || options.antialias) {
+    return blend_axes(x, y, is_last, [&](int axis) { return taps_along(resize, axis); });
+  }
+  const AxisTaps rows = taps_along(resize, 2), columns = taps_along(resize, 3);
   isa_kernels().image->resample({.batch = x.dim(0) * (is_last ? 1 : x.dim(1)),
                                  .channels = is_last ? x.dim(1) : 1,
-                                 .height = {x.dim(2), y.dim(2), rows.data()},
-                                 .width = {x.dim(3), y.dim(3), columns.data()},
+                                 .height = {x.dim(2), y.dim(2), rows.taps.data()},
+                                 .width = {x.dim(3), y.dim(3), columns.taps.data()},
                                  .taps = tap_count(options.mode)},
                                 data_of<float>(x), data_of<float>(y));
 }
 
-// Baseline x86-64 has no instruction for it.
-float quick_floor(float x) {
-  if (!(std::abs(x) < 0x1p23F)) return x;
-  const auto whole = static_cast<int32_t>(x);
-  return static_cast<float>(whole - (static_cast<float>(whole) > x ? 1 : 0));
-}
-
-// The offset is meaningless unless the pixel is inside.
-struct Neighbour {
-  int64_t offset;
-  float weight;
-  bool inside;
-};
-
-class GridAxis {
- public:
-  GridAxis(const GridSampleOptions& options, int64_t size, int64_t stride)
-      : options_(options),
-        size_(static_cast<float>(size)),
-        last_(size - 1),
-        stride_(stride),
-        extent_(static_cast<float>(options.align_corners ? size - 1 : size)) {}
-
-  template <int kCount>
-  [[gnu::always_inline]] std::array<Neighbour, kCount> neighbours(float point) const {
-    const float pixel = to_pixel(point);
-    if constexpr (kCount == 1) {
-      return {at(std::rint(pixel), std::isnan(pixel) ? pixel : 1)};
-    } else {
-      const float below = quick_floor(pixel), fraction = pixel - below;
-      return {at(below, 1 - fraction), at(below + 1, fraction)};
-    }
-  }
-
- private:
-  [[gnu::always_inline]] float to_pixel(float point) const {
-    float distance = (point + 1) * 0.5F * extent_;
-    if (options_.padding == GridPadding::kReflection) {
-      const float mirror = std::max(extent_, 1.0F), rest = std::fmod(distance, 2 * mirror);
-      distance = mirror - std::abs((rest < 0 ? rest + 2 * mirror : rest) - mirror);
-    }
-    const float pixel = options_.align_corners ? distance : distance - 0.5F;
-    return options_.padding == GridPadding::kZeros ? pixel : std::clamp(pixel, 0.0F, static_cast<float>(last_));
-  }
-
-  Neighbour at(float position, float weight) const {
-    const bool inside = position >= 0 && position < size_;
-    return {inside ? std::min(static_cast<int64_t>(position), last_) * stride_ : 0, weight, inside};
-  }
-
-  GridSampleOptions options_;
-  float size_;
-  int64_t last_;
-  int64_t stride_;
-  float extent_;
-};
-
-// Finds the pixels of a block of points once, and then reads them in each channel. `kSide` pixels a side are read.
-template <int kSide>
-void sample_grid(const GridSampleOptions& options, const Tensor& x, const Tensor& grid, const Tensor& y) {
-  constexpr int64_t kBlock = 64, kGrain = 64;
-  const Ints from = strides_of(x), points = strides_of(grid), to = strides_of(y);
-  const GridAxis rows(options, x.dim(2), from[2]), columns(options, x.dim(3), from[3]);
-  const int64_t channels = y.dim(1), height = y.dim(2), width = y.dim(3), area = height * width;
-  const int64_t blocks = (area + kBlock - 1) / kBlock, step = is_channels_last(y) ? channels : 1;
-  parallel_for(y.dim(0) * blocks, 1 + kGrain / channels, [&](int64_t begin, int64_t end) {
-    std::array<std::array<Neighbour, size_t{kSide} * kSide>, kBlock> corners;
-    for (int64_t block = begin; block < end; ++block) {
-      const int64_t image = block / blocks, first = block % blocks * kBlock, count = std::min(kBlock, area - first);
-      const float* const image_points = data_of<float>(grid) + image * points[0];
-      for (int64_t i = 0, row = first / width, column = first % width; i < count; ++i) {
-        const float* point = image_points + row * points[1] + column * points[2];
-        const auto across = columns.neighbours<kSide>(point[0]), down = rows.neighbours<kSide>(point[points[3]]);
-#pragma GCC unroll 4
-        for (int corner = 0; corner < kSide * kSide; ++corner) {
-          const Neighbour &a = down[corner / kSide], &b = across[corner % kSide];
-          corners[i][corner] = {a.offset + b.offset, a.weight * b.weight, a.inside && b.inside};
-        }
-        if (++column < width) continue;
-        column = 0;
-        ++row;
-      }
-      const float* plane = data_of<float>(x) + image * from[0];
-      float* results = data_of<float>(y) + image * area * channels + first * step;
-      for (int64_t channel = 0; channel < channels; ++channel, plane += from[1], results += to[1]) {
-        for (int64_t i = 0; i < count; ++i) {
-          float sum = 0;
-#pragma GCC unroll 4
-          for (const Neighbour& corner : corners[i]) sum += (corner.inside ? plane[corner.offset] : 0) * corner.weight;
-          results[i * step] = sum;
-        }
-      }
-    }
-  });
-}
-
-bool accepts_grid_sample(const Call& call) { return is_float32_without_gradient(call) && call.input().rank() == 4; }
-
-void grid_sample_kernel(const Call& call, Outputs outputs) {
-  const auto& options = call.attrs<GridSampleOptions>();
-  attach_storage(outputs[0], is_channels_last(call.input()));
+void interpolate_grad_kernel(const Call& call, Outputs outputs) {
+  const bool is_last = is_channels_last(call.input());
+  const Tensor grad = is_last ? call.input() : row_major(call.input());
+  attach_storage(outputs[0], is_last);
   if (outputs[0].numel() == 0) return;
-  (options.mode == SampleMode::kNearest ? sample_grid<1> : sample_grid<2>)(options, call.input(), call.input(1),
-                                                                           outputs[0]);
+  const Resize resize{outputs[0].dims(), grad.dims(), call.attrs<Interpolation>()};
+  blend_axes(grad, outputs[0], is_last,
+             [&](int axis) { return transposed(taps_along(resize, axis), resize.from[axis]); });
 }
 
 constexpr Kernel kKernels[] = {
     {&kMergeImages, merge_kernel},
     {&kInterpolate, interpolate_kernel, accepts_interpolate},
-    {&kGridSample, grid_sample_kernel, accepts_grid_sample},
+    for_training(Kernel{&kInterpolateGrad, interpolate_grad_kernel, accepts_interpolate}),
 };
 
 }  // namespace

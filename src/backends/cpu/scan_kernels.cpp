@@ -52,6 +52,19 @@ void scan_together(const T* x, const T* factors, T* y, int64_t distance, int64_t
   }
 }
 
+// Sums each four terms among themselves first, so that the total waits for one addition in four.
+void sum_in_fours(const float* x, float* y, int64_t length, int64_t stride) {
+  double total = -0.0;
+  int64_t at = 0;
+  for (; length >= 4; length -= 4) {
+    double part = -0.0;
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i, at += stride) y[at] = static_cast<float>(total + (part += x[at]));
+    total += part;
+  }
+  for (; length > 0; --length, at += stride) y[at] = static_cast<float>(total += x[at]);
+}
+
 // Scans neighbouring lanes a row at a time, so that memory is read in order.
 template <class Step, class T>
 void scan_down(const T* x, const T* factors, T* y, int64_t rows, int64_t columns, int64_t stride) {
@@ -77,6 +90,10 @@ void scan_lanes(const T* x, const T* factors, T* y, const Lanes& lanes, bool rev
     return parallel_for(lanes.outer, items_per_thread(2 * length), [=](int64_t lane, int64_t end) {
       constexpr int kTogether = 4;
       int64_t at = lane * length + first;
+      if constexpr (std::is_same_v<T, float> && std::is_same_v<Step, Add>) {
+        constexpr int64_t kLongLane = 1 << 16;
+        for (; length >= kLongLane && lane < end; ++lane, at += length) sum_in_fours(x + at, y + at, length, stride);
+      }
       for (; lane + kTogether <= end; lane += kTogether, at += kTogether * length) {
         scan_together<kTogether, Step>(x + at, factors + at, y + at, length, length, stride);
       }

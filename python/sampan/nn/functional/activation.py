@@ -164,7 +164,7 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None
 @_takes_input
 def softsign(x: Tensor, name: str | None = None) -> Tensor:
     """x / (1 + |x|)."""
-    return x / (_C.abs(x) + 1)
+    return _C.softsign(x)
 
 
 @_takes_input
@@ -176,7 +176,7 @@ def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: 
 @keywords(x="input", min="min_val", max="max_val")
 def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
     """x held between the bounds. Unlike `clip` it has no gradient at them."""
-    return _C.where(x <= min, min, _C.where(x >= max, max, x))
+    return _C.hardtanh(x, min, max)
 
 
 @keywords(x="input", threshold="lambd")
@@ -190,7 +190,7 @@ def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Te
     """x moved towards 0 by the threshold, and no further."""
     if threshold < 0:
         raise ValueError(f"softshrink: threshold must not be negative, got {threshold}")
-    return _C.where(_C.abs(x) <= threshold, 0.0, x - _C.sign(x) * threshold)
+    return _C.softshrink(x, threshold)
 
 
 @_takes_input

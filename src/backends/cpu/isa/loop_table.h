@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "sampan/dtype.h"
+
 namespace sampan::cpu {
 
 // The tile evaluator's loops work on whole blocks of this many elements, so they have no tails.
@@ -32,7 +34,16 @@ struct TileShape {
 // Combines a dense tile into `totals`, where a stride of 0 reduces.
 using ReduceLoop = void (*)(void* totals, const void* tile, const TileShape& shape);
 
-// On float32. Conditions are int32 zeros and ones.
+// What takes an instruction or two on any real lane. kNot is for conditions.
+// clang-format off
+enum class SimpleOp : uint8_t {
+  kAdd, kSubtract, kMultiply, kDivide, kNegative, kAbs, kSign, kSqrt, kMaximum, kMinimum,
+  kFloor, kCeil, kRound, kTrunc,
+  kEqual, kNotEqual, kLess, kLessEqual, kWhere, kAnd, kOr, kXor, kInvert, kNot,
+};
+// clang-format on
+
+// On float32, but for the last two. Conditions are int32 zeros and ones.
 struct LoopKernels {
   Loop add, subtract, multiply, divide, maximum, minimum, negative, abs;
   Loop equal, not_equal, less_than, less_equal, where, bitwise_and, bitwise_or;
@@ -43,10 +54,15 @@ struct LoopKernels {
   ReduceLoop sum, sum_to_double, max, min;
   // Fills a dense tile with 4-byte elements from any strides.
   void (*gather)(void* tile, const void* source, const TileShape& shape);
+  // Each gives null for what it lacks.
+  Loop (*simple)(SimpleOp op, DType lane);
+  Loop (*conversion)(DType from, DType to);
 };
 
 namespace isa {
 extern const LoopKernels kLoopKernels;
-}
+Loop simple_loop(SimpleOp op, DType lane);
+Loop common_conversion(DType from, DType to);
+}  // namespace isa
 
 }  // namespace sampan::cpu

@@ -148,11 +148,26 @@ void gather_transposed(float* tile, const float* source, const TileShape& shape)
   gather_elements(tile, source, shape, whole_rows, 0);
 }
 
+// Rows shorter than a vector, dense or of one repeated element. Each store spills into rows that are written later.
+void gather_short_rows(float* tile, const float* source, const TileShape& shape) {
+  const auto [rows, columns, row_stride, column_stride] = shape;
+  int64_t row = 0;
+  for (; (rows - row) * columns >= kLanes; ++row) {
+    const float* from = source + row * row_stride;
+    int32_t bits = 0;
+    std::memcpy(&bits, from, sizeof bits);
+    store(tile + row * columns, column_stride == 0 ? from_bits(IntVec{} + bits) : load_partial(from, columns));
+  }
+  gather_elements(tile, source, shape, row, 0);
+}
+
 void gather(void* out, const void* in, const TileShape& shape) {
   auto* tile = static_cast<float*>(out);
   const auto* source = static_cast<const float*>(in);
   const auto [rows, columns, row_stride, column_stride] = shape;
   const bool by_rows = (column_stride == 0 || column_stride == 1) && columns >= kLanes;
+  if (!by_rows && (column_stride == 0 || column_stride == 1) && columns > 2)
+    return gather_short_rows(tile, source, shape);
   if (!by_rows)
     return row_stride == 1 ? gather_transposed(tile, source, shape) : gather_elements(tile, source, shape, 0, 0);
   for (int64_t row = 0; row < rows; ++row, tile += columns, source += row_stride) {
@@ -214,6 +229,8 @@ const LoopKernels kLoopKernels{
     .max = reduce<Max, float>,
     .min = reduce<Min, float>,
     .gather = gather,
+    .simple = simple_loop,
+    .conversion = common_conversion,
 };
 
 }  // namespace sampan::cpu::isa

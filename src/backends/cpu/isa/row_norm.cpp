@@ -18,12 +18,13 @@ struct NormalRow {
   SAMPAN_INLINE NormalRow(const RowNorm& norm, int64_t row) : x(norm.x + row * norm.width) {
     const RowLine line{norm.width};
     const auto count = static_cast<float>(norm.width);
-    if (norm.centred) mean = sum_along(line, [this](int64_t at, auto lanes) { return lanes.read(x + at); }) / count;
+    if (norm.centred) mean = sum_along(line, [this](int64_t at, auto lanes) { return lanes.read(x + at); });
+    mean = broadcast(mean[0] / count);
     const Vec squares = sum_along(line, [this](int64_t at, auto lanes) {
       const Vec deviation = lanes.read(x + at) - mean;
       return deviation * deviation;
     });
-    gain = 1.0f / sqrt(squares / count + norm.epsilon);
+    gain = broadcast(1.0f / __builtin_sqrtf(squares[0] / count + norm.epsilon));
   }
 
   template <typename Lanes>

@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 
 #include "backends/cpu/instruction_set.h"
@@ -8,16 +9,6 @@
 
 namespace sampan::cpu {
 namespace {
-
-template <class T, class Out = T, class Function>
-Loop unary(Function /*function*/) {
-  return map_blocks<Function, Out, T>;
-}
-
-template <class T, class Out = T, class Function>
-Loop binary(Function /*function*/) {
-  return map_blocks<Function, Out, T, T>;
-}
 
 template <class T>
 T floor_remainder(T a, T b) {
@@ -37,6 +28,7 @@ T floor_quotient(T a, T b) {
   if constexpr (std::is_integral_v<T>) {
     if (b == 0) fail(ErrorKind::kZeroDivision, "floor_divide", "integer division by zero");
     if (std::is_signed_v<T> && b == T(-1)) return static_cast<T>(0 - wrapping(a));
+    if (b > 0 && (b & (b - 1)) == 0) return a >> std::countr_zero(wrapping(b));
     return a / b - static_cast<T>(a % b != 0 && (a < T()) != (b < T()));
   } else {
     return b == 0                              ? a / b
@@ -61,25 +53,10 @@ T power(T base, T exponent) {
 }
 
 template <class T>
-Loop ordered_loop(const Op* op) {
-  if (op == &kMaximum) return binary<T>([](T a, T b) { return larger(a, b); });
-  if (op == &kMinimum) return binary<T>([](T a, T b) { return smaller(a, b); });
-  if (op == &kLessThan) return binary<T, int32_t>([](T a, T b) { return a < b; });
-  if (op == &kLessEqual) return binary<T, int32_t>([](T a, T b) { return a <= b; });
+Loop division_loop(const Op* op) {
   if (op == &kFloorDivide) return binary<T>([](T a, T b) { return floor_quotient(a, b); });
   if (op == &kRemainder) return binary<T>([](T a, T b) { return floor_remainder(a, b); });
-  if (op == &kSign) return unary<T>([](T a) { return a > T() ? T(1) : a < T() ? T(-1) : a == T() ? T() : a; });
   return nullptr;
-}
-
-template <class T>
-Loop integer_loop(const Op* op) {
-  if (op == &kAbs) return unary<T>([](T a) { return a < T() ? static_cast<T>(0 - wrapping(a)) : a; });
-  if (op == &kBitwiseAnd) return binary<T>([](T a, T b) { return a & b; });
-  if (op == &kBitwiseOr) return binary<T>([](T a, T b) { return a | b; });
-  if (op == &kBitwiseXor) return binary<T>([](T a, T b) { return a ^ b; });
-  if (op == &kBitwiseNot) return unary<T>([](T a) { return ~a; });
-  return ordered_loop<T>(op);
 }
 
 template <class T>
@@ -105,23 +82,25 @@ Loop analytic_loop(const Op* op) {
 
 template <class T>
 Loop real_loop(const Op* op) {
-  if (op == &kAbs) return unary<T>([](T a) { return std::abs(a); });
-  if (op == &kFloor) return unary<T>([](T a) { return std::floor(a); });
-  if (op == &kCeil) return unary<T>([](T a) { return std::ceil(a); });
-  if (op == &kRound) return unary<T>([](T a) { return std::rint(a); });
-  if (op == &kTrunc) return unary<T>([](T a) { return std::trunc(a); });
   if (op == &kExpm1) return unary<T>([](T a) { return std::expm1(a); });
   if (op == &kLog1p) return unary<T>([](T a) { return std::log1p(a); });
   if (op == &kErf) return unary<T>([](T a) { return std::erf(a); });
   if (op == &kAtan2) return binary<T>([](T a, T b) { return std::atan2(a, b); });
   if (op == &kComplex) return binary<T, std::complex<T>>([](T a, T b) { return std::complex<T>(a, b); });
-  const Loop loop = ordered_loop<T>(op);
+  const Loop loop = division_loop<T>(op);
   return loop != nullptr ? loop : analytic_loop<T>(op);
 }
 
 template <class T>
 Loop complex_loop(const Op* op) {
   using Real = typename T::value_type;
+  if (op == &kAdd) return binary<T>([](T a, T b) { return a + b; });
+  if (op == &kSubtract) return binary<T>([](T a, T b) { return a - b; });
+  if (op == &kMultiply) return binary<T>([](T a, T b) { return a * b; });
+  if (op == &kNegative) return unary<T>([](T a) { return -a; });
+  if (op == &kEqual) return binary<T, int32_t>([](T a, T b) { return a == b; });
+  if (op == &kNotEqual) return binary<T, int32_t>([](T a, T b) { return a != b; });
+  if (op == &kWhere) return map_blocks<decltype([](int32_t c, T a, T b) { return c != 0 ? a : b; }), T, int32_t, T, T>;
   if (op == &kAbs) return unary<T, Real>([](T a) { return std::abs(a); });
   if (op == &kReal) return unary<T, Real>([](T a) { return a.real(); });
   if (op == &kImag) return unary<T, Real>([](T a) { return a.imag(); });
@@ -138,16 +117,9 @@ Loop complex_loop(const Op* op) {
 
 template <class T>
 Loop plain_loop(const Op* op) {
-  if (op == &kAdd) return binary<T>([](T a, T b) { return T(wrapping(a) + wrapping(b)); });
-  if (op == &kSubtract) return binary<T>([](T a, T b) { return T(wrapping(a) - wrapping(b)); });
-  if (op == &kMultiply) return binary<T>([](T a, T b) { return T(wrapping(a) * wrapping(b)); });
-  if (op == &kNegative) return unary<T>([](T a) { return T(-wrapping(a)); });
   if (op == &kPow) return binary<T>([](T a, T b) { return power(a, b); });
-  if (op == &kEqual) return binary<T, int32_t>([](T a, T b) { return a == b; });
-  if (op == &kNotEqual) return binary<T, int32_t>([](T a, T b) { return a != b; });
-  if (op == &kWhere) return map_blocks<decltype([](int32_t c, T a, T b) { return c != 0 ? a : b; }), T, int32_t, T, T>;
   if constexpr (std::is_integral_v<T>) {
-    return integer_loop<T>(op);
+    return division_loop<T>(op);
   } else if constexpr (kIsComplex<T>) {
     return complex_loop<T>(op);
   } else {
@@ -193,6 +165,25 @@ Loop vector_loop(const Op* op, DType lane) {
   return nullptr;
 }
 
+Loop simple_loop(const Op* op, DType dtype) {
+  using Simple = SimpleOp;
+  // clang-format off
+  const std::pair<const Op*, Simple> table[] = {
+      {&kAdd, Simple::kAdd}, {&kSubtract, Simple::kSubtract}, {&kMultiply, Simple::kMultiply},
+      {&kDivide, Simple::kDivide}, {&kNegative, Simple::kNegative}, {&kAbs, Simple::kAbs}, {&kSign, Simple::kSign},
+      {&kSqrt, Simple::kSqrt}, {&kMaximum, Simple::kMaximum}, {&kMinimum, Simple::kMinimum},
+      {&kFloor, Simple::kFloor}, {&kCeil, Simple::kCeil}, {&kRound, Simple::kRound}, {&kTrunc, Simple::kTrunc},
+      {&kEqual, Simple::kEqual}, {&kNotEqual, Simple::kNotEqual}, {&kLessThan, Simple::kLess},
+      {&kLessEqual, Simple::kLessEqual}, {&kWhere, Simple::kWhere},
+      {&kBitwiseAnd, Simple::kAnd}, {&kBitwiseOr, Simple::kOr}, {&kBitwiseXor, Simple::kXor},
+      {&kBitwiseNot, dtype == DType::kBool ? Simple::kNot : Simple::kInvert}};
+  // clang-format on
+  for (const auto& [listed, simple] : table) {
+    if (listed == op) return isa_kernels().loops->simple(simple, lane_of(dtype));
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Loop combined_loop(Loop outer, int operand, Loop inner) {
@@ -206,8 +197,8 @@ Loop combined_loop(Loop outer, int operand, Loop inner) {
 }
 
 Loop elementwise_loop(const Op& op, DType dtype) {
-  if (&op == &kBitwiseNot && dtype == DType::kBool) return unary<int32_t>([](int32_t a) { return a ^ 1; });
   Loop loop = vector_loop(&op, lane_of(dtype));
+  if (loop == nullptr) loop = simple_loop(&op, dtype);
   if (loop == nullptr) loop = with_lane_type(lane_of(dtype), [&]<class T>() { return plain_loop<T>(&op); });
   if (loop == nullptr) loop = special_loop(&op, lane_of(dtype));
   check_type(loop != nullptr, op.name, "it is not defined for ", dtype);

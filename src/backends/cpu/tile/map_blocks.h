@@ -27,6 +27,24 @@ void map_blocks(void* out, const LoopInput* in, int64_t count, Lookahead /*ahead
   run(std::index_sequence_for<In...>());
 }
 
+template <class T, class Out = T, class Function>
+Loop unary(Function /*function*/) {
+  return map_blocks<Function, Out, T>;
+}
+
+template <class T, class Out = T, class Function>
+Loop binary(Function /*function*/) {
+  return map_blocks<Function, Out, T, T>;
+}
+
+template <class To>
+struct Convert {
+  template <class From>
+  To operator()(From value) const {
+    return convert<To>(value);
+  }
+};
+
 template <class Visit>
 auto with_lane_type(DType lane, Visit visit) {
   // clang-format off

@@ -9,14 +9,6 @@
 namespace sampan::cpu {
 namespace {
 
-template <class To>
-struct Convert {
-  template <class From>
-  To operator()(From value) const {
-    return convert<To>(value);
-  }
-};
-
 template <class T, class Join>
 void reduce(void* out, const void* in, const TileShape& shape) {
   const auto* tile = static_cast<const T*>(in);
@@ -91,8 +83,7 @@ Loop conversion_loop(DType from, DType to) {
   if (from == DType::kBFloat16) return loops.from_bfloat16;
   if (to == DType::kFloat16) return loops.to_float16;
   if (to == DType::kBFloat16) return loops.to_bfloat16;
-  // Any byte but 0 is true, whoever wrote it.
-  if (from == DType::kBool) return map_blocks<Convert<bool>, int32_t, uint8_t>;
+  if (const Loop loop = loops.conversion(from, to)) return loop;
   const bool from_lane = from == lane_of(from);
   return with_lane_type(from_lane ? from : to, [&]<class Lane>() {
     return with_element_type(from_lane ? to : from, [&]<class Other>() -> Loop {
