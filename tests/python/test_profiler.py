@@ -125,3 +125,9 @@ def test_one_profiler_records_at_a_time():
     with quiet(), pytest.raises(RuntimeError, match="another profiler"):
         quiet().start()
     assert paddle.io.reader._Pass.__next__ is step
+
+
+def test_every_type_of_event_in_paddles_files_is_known():
+    assert [profiler.TracerEventType(number).name for number in (0, 14, 16)] == [
+        *("Operator", "PythonUserDefined", "StaticKernelLaunch")
+    ]

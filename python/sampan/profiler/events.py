@@ -11,7 +11,7 @@ from collections.abc import Iterable
 TracerEventType = enum.Enum(
     "TracerEventType",
     "Operator Dataloader ProfileStep CudaRuntime Kernel Memcpy Memset UserDefined OperatorInner Forward Backward "
-    "Optimization Communication PythonOp PythonUserDefined",
+    "Optimization Communication PythonOp PythonUserDefined DygraphKernelLaunch StaticKernelLaunch",
     start=0,
 )
 
