@@ -135,6 +135,14 @@ foreach(isa IN LISTS SAMPAN_ISAS)
   list(APPEND isa_targets sampan_cpu_${isa})
   list(APPEND inference_isa_targets sampan_inference_cpu_${isa})
 endforeach()
+# clang-tidy reads a file once for each of its compile commands, and that of the last instruction set is enough.
+list(GET SAMPAN_ISAS -1 linted_isa)
+foreach(isa IN LISTS SAMPAN_ISAS)
+  set_target_properties(sampan_inference_cpu_${isa} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  if(NOT isa STREQUAL linted_isa)
+    set_target_properties(sampan_cpu_${isa} sampan_cpu_${isa}_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
+endforeach()
 add_custom_target(sampan_standalone DEPENDS sampan_inference ${inference_isa_targets})
 
 # The installed Python package is also a prefix for find_package(sampan).

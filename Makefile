@@ -18,6 +18,7 @@ OPS ?=
 BIN := .venv/bin
 BUILD := build/release
 INSTALL := -m pip install --quiet --disable-pip-version-check
+PYTEST = $(BIN)/python -m pytest -q --numprocesses $(JOBS) --dist worksteal
 CONFIGURE := $(BIN)/cmake -S . -G Ninja --log-level=WARNING -DCMAKE_MAKE_PROGRAM="$(CURDIR)/$(BIN)/ninja" \
 	-DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -DSAMPAN_TESTS=ON
 # What installs those of the given Pythons that are in PEERS.
@@ -40,7 +41,7 @@ test: configure .venv/test.stamp
 	$(BUILD)/sampan_tests
 	$(BIN)/cmake --install $(BUILD) --prefix build/installed >/dev/null
 	PATH="$(CURDIR)/$(BIN):$$PATH" tests/check_cpp_package.sh build/installed/sampan $(BIN)/python
-	$(BIN)/python -m pytest -q
+	$(PYTEST)
 
 test-full: test test-isas test-sanitized test-wheel
 	@test -n "$(SAMPAN_PADDLE_PYTHON)" || echo "The tests against real Paddle were skipped: set SAMPAN_PADDLE_PYTHON."
@@ -48,7 +49,7 @@ test-full: test test-isas test-sanitized test-wheel
 test-isas: .venv/test.stamp
 	$(MAKE) ISAS="baseline;avx2;avx512;wide"
 	for isa in $(CPU_ISAS); do \
-		echo "== $$isa" && SAMPAN_CPU_ISA=$$isa $(BIN)/python -m pytest -q --full || exit; \
+		echo "== $$isa" && SAMPAN_CPU_ISA=$$isa $(PYTEST) --full || exit; \
 	done
 
 test-sanitized: .venv/build.stamp
