@@ -1,0 +1,16 @@
+"""Names that programs import from `paddle.base.dygraph`."""
+
+import contextlib
+from collections.abc import Iterator
+
+from sampan.framework.mode import disable_static
+from sampan.framework.places import PlaceLike
+
+__all__ = ["guard"]
+
+
+@contextlib.contextmanager
+def guard(place: PlaceLike | None = None) -> Iterator[None]:
+    """A block in which ops run at once on `place`, as they do outside it."""
+    disable_static(place)
+    yield
