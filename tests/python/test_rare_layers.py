@@ -200,5 +200,7 @@ def test_pytorchs_spellings():
     layer.stride = 1
     assert layer(nn.Unfold(2)(paddle.ones([1, 1, 3, 3])))[0, 0, 1].tolist() == [2, 4, 2]
     assert nn.init.eye_(paddle.empty([2, 3])).tolist() == [[1, 0, 0], [0, 1, 0]]
+    assert len(nn.LayerList(modules=[layer]).append(module=layer)) == 2
+    assert nn.SmoothL1Loss()(paddle.ones([1]), target=paddle.zeros([1])) == 0.5
     state = nn.Linear(1, 1).state_dict(prefix="head.")
     assert list(state) == ["head.weight", "head.bias"] and state["head.bias"].stop_gradient

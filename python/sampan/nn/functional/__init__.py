@@ -21,7 +21,7 @@ from sampan.nn.functional.pooling import *
 from sampan.nn.functional.sequence import *
 from sampan.nn.functional.softmax import *
 from sampan.nn.functional.vision import *
-from sampan.tensor import diag_embed
+from sampan.tensor import diag_embed, pdist
 
 logsigmoid = log_sigmoid
 

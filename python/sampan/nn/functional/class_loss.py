@@ -12,6 +12,7 @@ from sampan import _C
 from sampan._C import Tensor
 from sampan._errors import explained
 from sampan._shapes import may_match
+from sampan.framework.mode import autocast_input
 from sampan.nn import functional as F
 from sampan.nn.functional.loss import _reduce
 
@@ -121,6 +122,7 @@ def margin_cross_entropy(
     op = "margin_cross_entropy"
     _refuse_group(op, group)
     chosen = _label_column(op, logits, label, logits.shape[-1])
+    logits = autocast_input(op, logits)
     own = _C.take_along_axis(logits, chosen, 1)
     if margin1 != 1 or margin2 != 0:
         own = (own.acos() * margin1 + margin2).cos()
@@ -177,7 +179,7 @@ def hsigmoid_loss(
         raise ValueError(f"{op}: path_table and path_code must be given together")
     on_path = (nodes < 0).astype("int64").cumsum(1) == 0
     nodes = _C.where(on_path, nodes, 0)
-    scores = _C.matmul(F.embedding(nodes, weight), input.unsqueeze(2), False, False).squeeze(2)
+    scores = autocast_input(op, _C.matmul(F.embedding(nodes, weight), input.unsqueeze(2), False, False).squeeze(2))
     if bias is not None:
         scores = scores + bias.flatten()[nodes]
     return _C.where(on_path, -F.log_sigmoid(_C.where(turns, scores, -scores)), math.log(2)).sum(1, keepdim=True)

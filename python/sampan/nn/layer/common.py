@@ -253,6 +253,7 @@ class Upsample(Layer):
         self.mode, self.align_corners, self.align_mode = mode.lower(), align_corners, align_mode
         self.data_format, self.name = data_format, name
 
+    @keywords(x="input")
     def forward(self, x: Tensor) -> Tensor:
         return F.interpolate(
             x,

@@ -6,6 +6,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from operator import index as as_index
 from typing import Any
 
+from sampan._decorators import keywords
 from sampan.nn.layer.layers import Layer
 from sampan.nn.parameter import Parameter
 
@@ -101,6 +102,7 @@ class Sequential(Layer):
 class LayerList(Layer):
     """A list of layers, registered under their positions."""
 
+    @keywords(sublayers="modules")
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()
         for number, layer in enumerate(() if sublayers is None else sublayers):
@@ -131,15 +133,18 @@ class LayerList(Layer):
     def __iadd__(self, modules: Iterable[Layer]) -> LayerList:
         return self.extend(modules)
 
+    @keywords(sublayer="module")
     def append(self, sublayer: Layer) -> LayerList:
         """Adds a layer at the end."""
         self.add_sublayer(str(len(self)), sublayer)
         return self
 
+    @keywords(sublayer="module")
     def insert(self, index: int, sublayer: Layer) -> None:
         """Adds a layer before position `index`."""
         _insert(self, index, sublayer)
 
+    @keywords(sublayers="modules")
     def extend(self, sublayers: Iterable[Layer]) -> LayerList:
         """Adds layers at the end."""
         for layer in list(sublayers):
@@ -156,6 +161,7 @@ class LayerList(Layer):
 class LayerDict(Layer):
     """An ordered dict of layers, registered under their keys."""
 
+    @keywords(sublayers="modules")
     def __init__(self, sublayers: Any = None) -> None:
         super().__init__()
         if sublayers is not None:
@@ -199,6 +205,7 @@ class LayerDict(Layer):
         """The layers."""
         return self._sub_layers.values()
 
+    @keywords(sublayers="modules")
     def update(self, sublayers: Any) -> None:
         """Adds the layers of a dict or of `(name, layer)` pairs."""
         for key, layer in _pairs(sublayers):

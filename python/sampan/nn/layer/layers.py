@@ -341,6 +341,7 @@ class Layer:
 
     register_module = add_module
 
+    @keywords(layer="module")
     def set_sublayer(self, target: str, layer: Layer, strict: bool = False) -> None:
         """Puts a layer at a dotted path. With `strict`, one must be there already."""
         if not target or not isinstance(layer, Layer):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from sampan._C import Tensor
+from sampan._decorators import keywords
 from sampan.nn import functional as F
 from sampan.nn.layer.layers import Layer
 
@@ -95,6 +96,7 @@ class CrossEntropyLoss(Layer):
         self.soft_label, self.axis, self.use_softmax = soft_label, axis, use_softmax
         self.label_smoothing, self.name = label_smoothing, name
 
+    @keywords(label="target")
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.cross_entropy(
             input,
@@ -236,6 +238,7 @@ class SmoothL1Loss(Layer):
         self.reduction, self.delta, self.is_huber = reduction, delta, is_huber
         self.name = name
 
+    @keywords(label="target")
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
 

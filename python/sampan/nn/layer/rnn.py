@@ -40,7 +40,7 @@ def choose_rows(chosen: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 def _fused_mode(cell: Any) -> int | None:
     """The mode of the kernel that computes just what calling this cell would, if there is one."""
-    if type(cell) not in (LSTMCell, GRUCell, SimpleRNNCell) or getattr(cell, "proj_size", 0):
+    if type(cell) not in (LSTMCell, GRUCell, SimpleRNNCell) or vars(cell).get("proj_size"):
         return None
     if cell._forward_pre_hooks or cell._forward_post_hooks or "forward" in vars(cell):
         return None
