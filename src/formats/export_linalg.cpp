@@ -14,6 +14,7 @@ Values write_all(const Export& op, const char* name, int count, AttributeList at
 }
 
 Values unary(const Export& op) { return {op.emit({op.input()})}; }
+Values given_value(const Export& op) { return {op.input(1)}; }
 Vectors vectors_of(const Export& op) { return op.attrs<Factoring>().vectors; }
 
 // With the result's shape, Paddle cannot take the right side for a batch of vectors.
@@ -90,6 +91,8 @@ constexpr ExportRule kRules[] = {
     {&kSolve, "solve", write_solve},
     {&kInverse, "inverse", unary},
     {&kTriangularSolve, "triangular_solve", write_triangular_solve},
+    {&kCofactors, "", given_value},
+    {&kPinv, "", given_value},
     {&kDet, "det", unary},
     {&kSlogdet, "slogdet", unary},
     {&kCholesky, "cholesky",

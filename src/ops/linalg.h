@@ -15,6 +15,10 @@ extern const Op kInverse;
 extern const Op kTriangularSolve;
 extern const Op kDet;
 extern const Op kSlogdet;
+// These take a matrix and the result, computed without history, and give that result a derivative that holds where the
+// one through its factors would not.
+extern const Op kCofactors;
+extern const Op kPinv;
 
 struct Factoring {
   Vectors vectors = Vectors::kThin;

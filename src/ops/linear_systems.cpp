@@ -6,6 +6,7 @@
 
 #include "graph/apply.h"
 #include "ops/linalg.h"
+#include "ops/widening.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/matmul.h"
@@ -79,19 +80,18 @@ Grads triangular_vjp(const Backward& b) {
 Tensor per_matrix(const Tensor& numbers) { return unsqueeze(numbers, {-1, -1}); }
 
 // The conjugated cofactors, which are the gradient of the determinant.
-Tensors cofactors_body(const Call& call) {
-  const Tensor& a = call.input();
+Tensor cofactors_of(const Tensor& a) {
   const Tensor determinant = per_matrix(det(a));
   const Tensor quick = adjoint(determinant * inverse(a, Singular::kAllow));
   const double smallest = real_part_of(a.dtype()) == DType::kFloat64 ? std::numeric_limits<double>::min()
                                                                      : std::numeric_limits<float>::min();
   const Tensor is_right = all(isfinite(quick), {-2, -1}, true) & (abs(determinant) >= smallest);
-  if (a.has_data() && item(all(is_right)).integer() != 0) return {quick};
+  if (a.has_data() && item(all(is_right)).integer() != 0) return quick;
 
   const Tensors factors = svd(a, Vectors::kThin);
   const Tensor others = where(eye(a.size(-1), a.size(-1), DType::kBool), 1, unsqueeze(factors[1], {-2}));
   const Tensor phase = conj(per_matrix(det(factors[0]) * det(factors[2])));
-  return {where(is_right, quick, phase * matmul(factors[0] * unsqueeze(prod(others, {-1}), {-2}), factors[2]))};
+  return where(is_right, quick, phase * matmul(factors[0] * unsqueeze(prod(others, {-1}), {-2}), factors[2]));
 }
 
 Tensor regular_cofactors_vjp(const Tensor& a, const Tensor& grad) {
@@ -123,7 +123,7 @@ Grads cofactors_vjp(const Backward& b) {
   return {is_complex(a.dtype()) ? result : real(result)};
 }
 
-const Op kCofactors{.name = "cofactors", .body = cofactors_body, .saves = kInputs, .vjp = cofactors_vjp};
+Specs as_value(const Call& call) { return {call.input(1).spec()}; }
 
 Grads slogdet_vjp(const Backward& b) {
   Tensor weight = select(b.grad(), 0, 1);
@@ -133,23 +133,18 @@ Grads slogdet_vjp(const Backward& b) {
   return {per_matrix(weight) * adjoint(inverse(b.input(), Singular::kAllow))};
 }
 
-struct Symmetry {
-  bool hermitian = false;
-};
-
-Tensors pinv_body(const Call& call) {
-  const Tensor& a = call.input();
-  if (element_count(a.shape()) == 0) return {clone(adjoint(a))};
+Tensor pinv_of(const Tensor& a, const Tensor& rcond, bool hermitian) {
+  if (element_count(a.shape()) == 0) return adjoint(a);
   const auto inverted = [&](const Tensor& values) {
-    const Tensor is_zero = abs(values) <= max(abs(values), {-1}, true) * unsqueeze(call.input(1), {-1});
+    const Tensor is_zero = abs(values) <= max(abs(values), {-1}, true) * unsqueeze(rcond, {-1});
     return unsqueeze(where(is_zero, 0, 1 / values), {-2});
   };
-  if (call.attrs<Symmetry>().hermitian) {
+  if (hermitian) {
     const Tensors factors = eigh(a, false, true);
-    return {matmul(factors[1] * inverted(factors[0]), conj(factors[1]), false, true)};
+    return matmul(factors[1] * inverted(factors[0]), conj(factors[1]), false, true);
   }
   const Tensors factors = svd(a, Vectors::kThin);
-  return {matmul(adjoint(factors[2]) * inverted(factors[1]), conj(factors[0]), false, true)};
+  return matmul(adjoint(factors[2]) * inverted(factors[1]), conj(factors[0]), false, true);
 }
 
 // Golub and Pereyra's formula, which unlike the way through the factors holds at repeated singular values.
@@ -163,9 +158,10 @@ Grads pinv_vjp(const Backward& b) {
   return {left - product(a, p, left) + right - product(right, p, a) - product(p_adjoint, b.grad(), p_adjoint)};
 }
 
-const Op kPinv{.name = "pinv", .body = pinv_body, .saves = kInputs | kOutputs, .vjp = pinv_vjp};
-
 }  // namespace
+
+const Op kCofactors{.name = "cofactors", .infer = as_value, .saves = kInputs, .vjp = cofactors_vjp};
+const Op kPinv{.name = "pinv", .infer = as_value, .saves = kInputs | kOutputs, .vjp = pinv_vjp};
 
 const Op kSolve{
     .name = "solve",
@@ -200,7 +196,10 @@ const Op kDet{
       return {Spec{batch_of("det", call.input()), call.input().dtype()}};
     },
     .saves = kInputs,
-    .vjp = [](const Backward& b) -> Grads { return {per_matrix(b.grad()) * apply(kCofactors, {b.input()})}; },
+    .vjp = [](const Backward& b) -> Grads {
+      const Tensor a = b.input();
+      return {per_matrix(b.grad()) * apply(kCofactors, {a, cofactors_of(stop_gradient(a))})};
+    },
 };
 
 const Op kSlogdet{
@@ -233,10 +232,9 @@ Tensor slogdet(const Tensor& a) { return apply_widened(kSlogdet, {a})[0]; }
 
 Tensor pinv(const Tensor& a, const Tensor& rcond, bool hermitian) {
   batch_of("pinv", a);
-  const Tensor x = to_inexact(a);
-  const DType wide = widened(x.dtype());
-  return cast(apply(kPinv, {cast(x, wide), cast(stop_gradient(rcond), real_part_of(wide))}, Symmetry{hermitian}),
-              x.dtype());
+  const Tensor x = to_inexact(a), wide = widen(x);
+  const Tensor value = pinv_of(stop_gradient(wide), cast(stop_gradient(rcond), real_part_of(wide.dtype())), hermitian);
+  return cast(apply(kPinv, {wide, value}), x.dtype());
 }
 
 }  // namespace sampan

@@ -79,10 +79,11 @@ def test_eigh_of_hard_matrices(kind, dtype, threads):
         assert_near(vectors * values @ vectors.T, a, scale=np.abs(want).max())
 
 
-@pytest.mark.parametrize("smallest", [0.1, 1e-4, 3e-7, 1e-12])
-@pytest.mark.parametrize("rows, columns", [(30, 30), (150, 140), (200, 27)])
-def test_svd_at_any_condition(rows, columns, smallest, threads):
-    tall = with_spectrum(np.geomspace(1, smallest, columns), rows).astype("float32")
+@pytest.mark.parametrize("smallest", [1, 0.1, 1e-4, 3e-7, 1e-12])
+@pytest.mark.parametrize("rows, columns", [(30, 30), (100, 97), (120, 27)])
+@pytest.mark.parametrize("dtype", DTYPES[:2])
+def test_svd_at_any_condition(rows, columns, smallest, dtype, threads):
+    tall = with_spectrum(np.geomspace(1, smallest, columns), rows).astype(dtype)
     for a in (tall, tall.T * 1e30, np.pad(tall, (0, 1))):
         u, s, vh = run(L.svd, a)
         want = np.linalg.svdvals(a.astype("float64"))
@@ -233,3 +234,16 @@ def test_bad_input(name, shapes, cause):
 def test_pivots_are_checked():
     with pytest.raises(ValueError, match="pivot is 3"):
         L.lu_unpack(paddle.eye(2), paddle.to_tensor([3, 2]))
+
+
+@pytest.mark.parametrize("rank", [0, 1, 2])
+def test_every_derivative_of_a_singular_determinant_is_the_polynomials(rank):
+    def slopes(det):
+        x = paddle.to_tensor(normal(3, rank) @ normal(rank, 3, seed=1), stop_gradient=False)
+        score, found = det(x), []
+        for order in range(3):
+            found.append(paddle.grad(score, x, create_graph=True)[0])
+            score = (found[-1] * paddle.to_tensor(normal(3, 3, seed=2 + order))).sum()
+        return paddle.stack(found).numpy()
+
+    np.testing.assert_allclose(slopes(L.det), slopes(lambda x: x[0].dot(x[1].cross(x[2]))), atol=1e-11)

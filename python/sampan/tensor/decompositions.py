@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import sampan
 from sampan import _C
 from sampan._decorators import keywords
 from sampan._errors import explained
 from sampan._shapes import may_match
-from sampan.tensor.random import randn
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -161,7 +161,7 @@ def svd_lowrank(
         raise ValueError(f"q is {q} and niter is {niter}; q must be from 0 to {most}, and niter not negative")
     if M is not None:
         x = x - M
-    basis = qr(x @ randn([columns, q], x.dtype))[0]
+    basis = qr(x @ sampan.randn([columns, q], x.dtype))[0]
     for _ in range(niter):
         basis = qr(x @ qr(adjoint(x) @ basis)[0])[0]
     u, s, vh = svd(adjoint(basis) @ x)

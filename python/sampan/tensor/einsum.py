@@ -36,7 +36,8 @@ def _paired_axes(x: Tensor, y: Tensor, axes: Any) -> tuple[list[int], list[int]]
         if not 0 <= axes <= min(x.ndim, y.ndim):
             raise ValueError(f"axes is {axes}; it must be from 0 to {min(x.ndim, y.ndim)}")
         return list(range(x.ndim - axes, x.ndim)), list(range(axes))
-    first, second = (axes, []) if not axes or isinstance(axes[0], int) else [*axes, []][:2]
+    lists: list[list[int]] = [axes, []] if not axes or isinstance(axes[0], int) else [*axes, []]
+    first, second = lists[:2]
     first, second = first + second[len(first) :], second + first[len(second) :]
     for own, rank in ((first, x.ndim), (second, y.ndim)):
         if not all(-rank <= axis < rank for axis in own) or len({axis % rank for axis in own}) < len(own):

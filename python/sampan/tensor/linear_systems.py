@@ -194,7 +194,7 @@ def lstsq(
         rcond = longer * (1e-15 if _is_double(x) else 1e-7)
     solution = pinv(x, 0 if driver == "gels" else rcond) @ y
     residuals = values = _C.full([0], 0, solution.real().dtype)
-    rank = _C.full([0], 0, dtypes.int32)
+    rank = _C.full([0], 0, dtypes.int64)
     if driver != "gels":
         found = svdvals(x)
         rank = (found > (_largest(found) * rcond).unsqueeze(-1)).sum(-1).astype(dtypes.int32)
@@ -247,5 +247,7 @@ def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
     squarings = _CAPTURED_SQUARINGS if _C.is_capturing() else int(_C.vector_norm(halvings, math.inf, None, False))
     for done in range(squarings):
         result = _C.where(halvings > done, result @ _C.where(halvings > done, result, identity), result)
-    result = _C.where(norms.isfinite() & (halvings <= squarings), result, math.nan)
+    # 0 / 0 gives NaN without a constant that Paddle could not load.
+    is_done = (norms.isfinite() & (halvings <= squarings)).astype(norms.dtype)
+    result = result * (is_done / is_done)
     return result.astype(x.dtype) if x.is_floating_point() else result

@@ -93,8 +93,9 @@ struct Svd {
         Real* values = elements<Real>(outputs[has_vectors ? 1 : 0]) + i * k;
         T* u_result = has_vectors ? elements<T>(outputs[0]) + i * rows * u_columns : nullptr;
         T* v_result = has_vectors ? elements<T>(outputs[2]) + i * v_rows * columns : nullptr;
-        if constexpr (std::is_same_v<T, float>) {
-          const bool suits = k >= kLeastDivided && u_columns <= k && v_rows <= k;
+        if constexpr (!kIsComplex<T>) {
+          const bool suits =
+              (has_vectors || std::is_same_v<T, float>)&&k >= kLeastDivided && u_columns <= k && v_rows <= k;
           if (suits && svd_by_gram(matrix, rows, columns, u_result, values, v_result)) continue;
         }
         transpose_into(matrix, rows, columns, m.data(), rows);

@@ -4,9 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <tuple>
 
+#include "backends/cpu/instruction_set.h"
+#include "backends/cpu/isa/movement_table.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/lanes.h"
 #include "core/allocator.h"
@@ -95,14 +98,22 @@ T* elements(const Tensor& x) {
   return reinterpret_cast<T*>(data_of(x));
 }
 
-// Writes element (i, j) of `from`, whose lines of `length` are dense, to `to[j * stride + i]`.
+// Writes `from[i * from_stride + j]` to `to[j * stride + i]`. With no stride given, the lines of `from` are dense.
 template <class From, class To>
-[[gnu::noinline]] void transpose_into(const From* from, int64_t lines, int64_t length, To* to, int64_t stride) {
+[[gnu::noinline]] void transpose_into(const From* from, int64_t lines, int64_t length, To* to, int64_t stride,
+                                      int64_t from_stride = 0) {
   constexpr int64_t kBlock = 8;
+  if (from_stride == 0) from_stride = length;
+  if constexpr (std::is_same_v<From, To> && sizeof(To) <= 8) {
+    if (std::min(lines, length) > 2 * kBlock) {
+      isa_kernels().movement->transpose[std::countr_zero(sizeof(To))]({to, stride, from, from_stride, length, lines});
+      return;
+    }
+  }
   for (int64_t first = 0; first < lines; first += kBlock) {
     const int64_t last = std::min(first + kBlock, lines);
     for (int64_t j = 0; j < length; ++j) {
-      for (int64_t i = first; i < last; ++i) to[j * stride + i] = static_cast<To>(from[i * length + j]);
+      for (int64_t i = first; i < last; ++i) to[j * stride + i] = static_cast<To>(from[i * from_stride + j]);
     }
   }
 }

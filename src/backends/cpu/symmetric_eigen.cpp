@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "backends/cpu/instruction_set.h"
 #include "backends/cpu/isa/eigen_table.h"
@@ -189,9 +190,52 @@ void orthogonalize(double* w, int64_t length, int64_t j) {
   kGemm.call<double>('N', 'N', length, 1, j, -1.0, w, length, along.data(), j, 1.0, w + j * length, length);
 }
 
-void normalize(double* column, int64_t length) {
-  const double scale = 1 / std::sqrt(std::transform_reduce(column, column + length, column, 0.0));
+// Returns the length that it had.
+double normalize(double* column, int64_t length) {
+  const double norm = std::sqrt(std::transform_reduce(column, column + length, column, 0.0)), scale = 1 / norm;
   for (int64_t i = 0; i < length; ++i) column[i] *= scale;
+  return norm;
+}
+
+// One triangle of `factor` x'x, for k columns.
+void gram(const double* x, int64_t length, int64_t k, double factor, double* result) {
+  constexpr int64_t kPanel = 64;
+  const int64_t panels = (k + kPanel - 1) / kPanel;
+  parallel_tasks(panels, [&](int64_t task) {
+    const int64_t first = (panels - 1 - task) * kPanel, width = std::min(kPanel, k - first);
+    kGemm.call<double>('T', 'N', first + width, width, length, factor, x, length, x + first * length, length, 0.0,
+                       result + first * k, k);
+  });
+}
+
+Buffer<double> product(const double* x, int64_t length, int64_t k, const double* square) {
+  Buffer<double> result(length * k);
+  parallel_for(k, kColumnsPerThread, [&](int64_t begin, int64_t end) {
+    kGemm.call<double>('N', 'N', length, end - begin, k, 1.0, x, length, square + begin * k, k, 0.0,
+                       result.data() + begin * length, length);
+  });
+  return result;
+}
+
+// Turns the columns of `w`, and those of `v` with them, to be orthogonal: a Jacobi sweep, to first order. False if an
+// angle is too large for that.
+bool correct(Buffer<double>& w, Buffer<double>& v, int64_t length, int64_t k) {
+  constexpr double kRounding = 4 * std::numeric_limits<double>::epsilon(), kLargestAngle = 1e-8;
+  const Buffer<double> turn(k * k), norms(k);
+  gram(w.data(), length, k, 1, turn.data());
+  for (int64_t j = 0; j < k; ++j) norms[j] = std::sqrt(std::exchange(turn[j * k + j], 1));
+  for (int64_t j = 0; j < k; ++j) {
+    for (int64_t i = 0; i < j; ++i) {
+      const double overlap = turn[j * k + i], gap = (norms[j] - norms[i]) * (norms[j] + norms[i]);
+      const double angle = std::abs(overlap) <= kRounding * norms[i] * norms[j] ? 0 : overlap / gap;
+      if (std::abs(angle) * norms[i] > kLargestAngle * norms[j]) return false;
+      turn[j * k + i] = angle;
+      turn[i * k + j] = -angle;
+    }
+  }
+  w = product(w.data(), length, k, turn.data());
+  v = product(v.data(), k, k, turn.data());
+  return true;
 }
 
 }  // namespace
@@ -240,45 +284,49 @@ bool symmetric_eigen(const T* a, int64_t n, T* values, T* vectors) {
 template bool symmetric_eigen(const float*, int64_t, float*, float*);
 template bool symmetric_eigen(const double*, int64_t, double*, double*);
 
-bool svd_by_gram(const float* a, int64_t rows, int64_t columns, float* u, float* values, float* vh) {
+template <class T>
+bool svd_by_gram(const T* a, int64_t rows, int64_t columns, T* u, T* values, T* vh) {
+  constexpr bool kIsSingle = std::is_same_v<T, float>;
   // Squared singular values, relative to the largest, below which all accuracy, or that of the vectors, is lost.
-  constexpr double kSingular = 1e-14, kSkewed = 1e-9;
-  constexpr int64_t kPanel = 128;
+  constexpr double kSingular = kIsSingle ? 1e-14 : 1e-12, kSkewed = 1e-9;
   const bool is_tall = rows > columns;
   const int64_t k = std::min(rows, columns), length = std::max(rows, columns);
-  const Buffer<double> x(length * k), v(k * k), squares(k);
+  const Buffer<double> x(length * k), squares(k);
   if (is_tall) {
     transpose_shared(a, rows, columns, x.data());
   } else {
     std::copy_n(a, length * k, x.data());
   }
+  Buffer<double> v(k * k);
   // Negated, so that the largest comes first.
-  const int64_t panels = (k + kPanel - 1) / kPanel;
-  parallel_tasks(panels, [&](int64_t task) {
-    const int64_t first = (panels - 1 - task) * kPanel, width = std::min(kPanel, k - first);
-    kGemm.call<double>('T', 'N', first + width, width, length, -1.0, x.data(), length, x.data() + first * length,
-                       length, 0.0, v.data() + first * k, k);
-  });
+  gram(x.data(), length, k, -1, v.data());
+  for (int64_t j = 0; j < k; ++j) {
+    if (-v[j * k + j] < 1e-200 || -v[j * k + j] > 1e200) return false;
+  }
   if (!symmetric_eigen(v.data(), k, squares.data(), u != nullptr ? v.data() : nullptr)) return false;
   if (squares[k - 1] >= squares[0] * kSingular) return false;
-  for (int64_t j = 0; j < k; ++j) values[j] = static_cast<float>(std::sqrt(-squares[j]));
+  for (int64_t j = 0; j < k; ++j) values[j] = static_cast<T>(std::sqrt(-squares[j]));
   if (u == nullptr) return true;
 
-  const Buffer<double> w(length * k);
-  parallel_for(k, kColumnsPerThread, [&](int64_t begin, int64_t end) {
-    kGemm.call<double>('N', 'N', length, end - begin, k, 1.0, x.data(), length, v.data() + begin * k, k, 0.0,
-                       w.data() + begin * length, length);
-    for (int64_t j = begin; j < end; ++j) normalize(w.data() + j * length, length);
-  });
-  for (int64_t j = 1; j < k; ++j) {
-    if (squares[j] < squares[0] * kSkewed) continue;
-    orthogonalize(w.data(), length, j);
-    normalize(w.data() + j * length, length);
+  Buffer<double> w = product(x.data(), length, k, v.data());
+  if (!kIsSingle && !correct(w, v, length, k)) return false;
+  for (int64_t j = 0; j < k; ++j) {
+    const double norm = normalize(w.data() + j * length, length);
+    if constexpr (!kIsSingle) {
+      values[j] = j == 0 ? norm : std::min(norm, values[j - 1]);
+      if (norm - values[j] > 8 * std::numeric_limits<double>::epsilon() * values[0]) return false;
+    } else if (squares[j] > squares[0] * kSkewed) {
+      orthogonalize(w.data(), length, j);
+      normalize(w.data() + j * length, length);
+    }
   }
   transpose_shared(is_tall ? w.data() : v.data(), k, rows, u);
   const double* right = is_tall ? v.data() : w.data();
-  std::transform(right, right + k * columns, vh, [](double number) { return static_cast<float>(number); });
+  std::transform(right, right + k * columns, vh, [](double number) { return static_cast<T>(number); });
   return true;
 }
+
+template bool svd_by_gram(const float*, int64_t, int64_t, float*, float*, float*);
+template bool svd_by_gram(const double*, int64_t, int64_t, double*, double*, double*);
 
 }  // namespace sampan::cpu

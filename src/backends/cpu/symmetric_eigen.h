@@ -10,8 +10,10 @@ namespace sampan::cpu {
 template <class T>
 bool symmetric_eigen(const T* a, int64_t n, T* values, T* vectors);
 
-// The thin SVD of a finite row-major matrix, from the eigenvalues of its Gram matrix in float64, where squaring costs
-// no digit that float32 has. False if the matrix is singular to that precision. `u` and `vh` may both be null.
-bool svd_by_gram(const float* a, int64_t rows, int64_t columns, float* u, float* values, float* vh);
+// The thin SVD of a finite row-major matrix, from the eigenvectors of its Gram matrix in float64. Squaring costs no
+// digit that float32 has, and float64 gets them back from a correction. False if the matrix's condition does not allow
+// that. For float, `u` and `vh` may both be null.
+template <class T>
+bool svd_by_gram(const T* a, int64_t rows, int64_t columns, T* u, T* values, T* vh);
 
 }  // namespace sampan::cpu

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "backends/cpu/isa/eigen_table.h"
+#include "backends/cpu/isa/substitution.h"
 #include "backends/cpu/isa/vector.h"
 #include "core/allocator.h"
 #include "core/thread_pool.h"
@@ -219,7 +220,8 @@ double eigenvector(const SecularEquation& equation, int64_t root, const double* 
 
 }  // namespace
 
-const EigenKernels kEigenKernels{Tridiagonalizer<float>::run, Tridiagonalizer<double>::run, find_root, exact_squares,
-                                 eigenvector};
+const EigenKernels kEigenKernels{
+    Tridiagonalizer<float>::run, Tridiagonalizer<double>::run, find_root, exact_squares, eigenvector, substitute<float>,
+    substitute<double>};
 
 }  // namespace sampan::cpu::isa

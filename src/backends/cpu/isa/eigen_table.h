@@ -1,4 +1,4 @@
-// The hot loops of the symmetric eigenvalue problem.
+// The hot loops of the symmetric eigenvalue problem, and of triangular systems.
 #pragma once
 
 #include <cstdint>
@@ -34,6 +34,21 @@ struct SecularEquation {
   double* offsets = nullptr;
 };
 
+// A triangle with element (i, j) at `i * down + j * across`, one of which is 1.
+template <class T>
+struct TriangleView {
+  static constexpr int64_t kLeaf = 64;
+
+  const T* data;
+  int64_t down;
+  int64_t across;
+  bool upper;
+  bool unit;
+
+  const T* at(int64_t i, int64_t j) const { return data + i * down + j * across; }
+  TriangleView from(int64_t k) const { return {at(k, k), down, across, upper, unit}; }
+};
+
 struct EigenKernels {
   // These two use the thread pool.
   void (*tridiagonalize_float32)(const Tridiagonalization<float>&);
@@ -44,6 +59,9 @@ struct EigenKernels {
   void (*exact_squares)(const SecularEquation&, int64_t begin, int64_t end, double* squares);
   // Writes z / (poles - root), and returns its squared length. The two arrays may be in any one order.
   double (*eigenvector)(const SecularEquation&, int64_t root, const double* poles, const double* z, double* vector);
+  // These replace `b`, whose rows are `stride` apart, by the solution. The order is at most a leaf's.
+  void (*substitute_float32)(const TriangleView<float>&, int64_t order, float* b, int64_t width, int64_t stride);
+  void (*substitute_float64)(const TriangleView<double>&, int64_t order, double* b, int64_t width, int64_t stride);
 };
 
 namespace isa {

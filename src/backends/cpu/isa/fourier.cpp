@@ -35,13 +35,16 @@ class Fourier {
     parallel_for(groups, kPointsPerThread / batch.length + 1, [&](int64_t begin, int64_t end) {
       const auto room = static_cast<size_t>(batch.tables.length + 1);
       const Scratch memory(2 * room * sizeof(Point));
-      const Fourier worker(batch, memory.as<Point>(), memory.as<Point>() + room);
-      for (int64_t group = begin; group < end; ++group) worker.transform(group, whole);
+      const Scratch lines(static_cast<size_t>(4 * (batch.length + kWidth)) * sizeof(T*));
+      Fourier worker(batch, memory.as<Point>(), memory.as<Point>() + room, lines.as<const T*>());
+      for (int64_t group = begin; group < end; ++group) worker.transform(group, whole, group + 1 < end);
     });
   }
 
  private:
   static constexpr int kWidth = sizeof(V) / sizeof(T);
+  // Longer groups would push each other out of the second-level cache.
+  static constexpr int64_t kLongestFetched = 1024;
   static constexpr int kWords = kLanes / kWidth;
 
   struct Root {
@@ -71,12 +74,13 @@ class Fourier {
     bool are_adjacent;
   };
 
-  Fourier(const FourierBatch& batch, Point* work, Point* spare)
+  Fourier(const FourierBatch& batch, Point* work, Point* spare, const T** lines)
       : batch_(batch),
         n_(batch.tables.length),
         roots_(static_cast<const Root*>(batch.tables.roots)),
         work_(work),
-        spare_(spare) {}
+        spare_(spare),
+        lines_(lines) {}
 
   // Groups of neighbours come first. What is left of each outer index is pooled after them.
   Places places_of(const SignalLayout& layout, int parts, int64_t group, int64_t whole) const {
@@ -102,6 +106,25 @@ class Fourier {
     return words;
   }
   SAMPAN_INLINE static void write(T* to, Vec words) { std::memcpy(to, &words, sizeof(words)); }
+
+  SAMPAN_INLINE static void copy_element(const T* from, T* to, int parts) {
+    parts == 1 ? std::memcpy(to, from, sizeof(T)) : std::memcpy(to, from, 2 * sizeof(T));
+  }
+
+  // Lists the cache lines of a group, for the butterflies to fetch as they go.
+  void want(const T* x, const Places& places, int64_t count) {
+    constexpr int64_t kLine = 64 / sizeof(T);
+    if (places.step == places.parts) {
+      for (const int64_t start : places.starts) {
+        for (int64_t k = 0; k < count * places.parts; k += kLine) *wanted_end_++ = x + start + k;
+      }
+    } else if (places.are_adjacent) {
+      for (int64_t k = 0; k < count; ++k) {
+        const T* run = x + places.starts[0] + k * places.step;
+        for (int64_t at = kWidth * places.parts - 1; at >= 0; at -= kLine) *wanted_end_++ = run + at;
+      }
+    }
+  }
 
   SAMPAN_INLINE static void transpose_numbers(Vec* rows) {
     if constexpr (kWords == 1) {
@@ -139,11 +162,12 @@ class Fourier {
     }
     for (int64_t k = 0; k < count; ++k, x += places.step, to += places.parts * kWidth) {
       const T* from = x + places.starts[0];
+      T pooled[2 * kWidth];
       if (!places.are_adjacent) {
-        for (int part = 0; part < places.parts; ++part) {
-          for (int i = 0; i < kWidth; ++i) to[part * kWidth + i] = x[places.starts[i] + part];
-        }
-      } else if (places.parts == 1) {
+        for (int i = 0; i < kWidth; ++i) copy_element(x + places.starts[i], pooled + i * places.parts, places.parts);
+        from = pooled;
+      }
+      if (places.parts == 1) {
         write(to, read(from));
       } else {
         write(to, shuffle<unzipped_lane<kWords, 0>>(read(from), read(from + kWidth)));
@@ -168,30 +192,32 @@ class Fourier {
       return;
     }
     for (int64_t k = 0; k < count; ++k, y += places.step, from += places.parts * kWidth) {
-      T* to = y + places.starts[0];
-      if (!places.are_adjacent) {
-        for (int part = 0; part < places.parts; ++part) {
-          for (int i = 0; i < kWidth; ++i) y[places.starts[i] + part] = from[part * kWidth + i];
-        }
-      } else if (places.parts == 1) {
+      T pooled[2 * kWidth];
+      T* to = places.are_adjacent ? y + places.starts[0] : pooled;
+      if (places.parts == 1) {
         write(to, read(from));
       } else {
         write(to, shuffle<zipped_lane<kWords, 0>>(read(from), read(from + kWidth)));
         write(to + kWidth, shuffle<zipped_lane<kWords, 1>>(read(from), read(from + kWidth)));
       }
+      if (places.are_adjacent) continue;
+      for (int i = 0; i < kWidth; ++i) copy_element(pooled + i * places.parts, y + places.starts[i], places.parts);
     }
   }
 
   // One step of decimation in frequency, on each block of `size` in [x, end). A radix of 0 is any odd one.
   template <int kRadix>
-  void butterflies(Point* x, const Point* end, int64_t size, int64_t any_radix) const {
+  void butterflies(Point* x, const Point* end, int64_t size, int64_t any_radix) {
     const int64_t radix = kRadix > 0 ? kRadix : any_radix, span = size / radix, turn = 2 * n_ / size;
     constexpr int kRoom = kRadix > 0 ? kRadix : FourierTables::kLargestRadix;
     const Root* const roots = roots_;
     Root unit[kRoom];
     for (int64_t q = 0; q < radix; ++q) unit[q] = roots[q * span * turn];
+    const T **wanted = wanted_, **const wanted_end = wanted_end_;
+    const int64_t fetches = fetches_ * radix / 4;
     for (; x < end; x += size) {
       for (int64_t j = 0; j < span; ++j) {
+        for (int64_t k = 0; k < fetches && wanted < wanted_end; ++k) __builtin_prefetch(*wanted++, 0, 2);
         Point* at = x + j;
         const auto put = [&](int64_t q, Point value) { at[q * span] = j == 0 ? value : value * roots[j * q * turn]; };
         if constexpr (kRadix == 2) {
@@ -227,10 +253,11 @@ class Fourier {
         }
       }
     }
+    wanted_ = wanted;
   }
 
   // Depth first, until a block fits the first-level cache.
-  void decimate(Point* x, int64_t length, const int64_t* radix) const {
+  void decimate(Point* x, int64_t length, const int64_t* radix) {
     constexpr int64_t kCachedPoints = (16 << 10) / sizeof(Point);
     for (int64_t size = length; size > 1; size /= *radix++) {
       if (size < length && length > kCachedPoints) {
@@ -278,7 +305,7 @@ class Fourier {
     }
   }
 
-  void transform(int64_t group, int64_t whole) const {
+  void transform(int64_t group, int64_t whole, bool has_next) {
     const Kind kind = batch_.kind;
     const int64_t length = batch_.length, half = length / 2 + 1;
     const bool is_halved = length != n_;
@@ -299,9 +326,17 @@ class Fourier {
       gather(x, from, length, work_);
     }
 
+    const int64_t count = kind == Kind::kFromReal ? half : length;
+    const Places to = places_of(batch_.to, kind == Kind::kToReal ? 1 : 2, group, whole);
+    wanted_ = wanted_end_ = lines_;
+    if (n_ <= kLongestFetched) {
+      want(static_cast<const T*>(batch_.y), to, count);
+      if (has_next)
+        want(x, places_of(batch_.from, from.parts, group + 1, whole), kind == Kind::kToReal ? half : length);
+    }
+    fetches_ = 8 * (wanted_end_ - wanted_) / (n_ * static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(n_)))) + 1;
     decimate(work_, n_, batch_.tables.radices);
 
-    const int64_t count = kind == Kind::kFromReal ? half : length;
     if (kind == Kind::kFromReal && is_halved) {
       part_halves();
     } else {
@@ -315,8 +350,7 @@ class Fourier {
       gather(static_cast<const T*>(batch_.factors), places, n_, work_);
       for (int64_t k = 0; k < n_; ++k) spare_[k] = spare_[k] * work_[k];
     }
-    scatter(spare_, count, static_cast<T*>(batch_.y),
-            places_of(batch_.to, kind == Kind::kToReal ? 1 : 2, group, whole));
+    scatter(spare_, count, static_cast<T*>(batch_.y), to);
   }
 
   const FourierBatch& batch_;
@@ -324,6 +358,10 @@ class Fourier {
   const Root* roots_;
   Point* work_;
   Point* spare_;
+  const T** lines_;
+  const T** wanted_ = nullptr;
+  const T** wanted_end_ = nullptr;
+  int64_t fetches_ = 0;
 };
 
 }  // namespace
