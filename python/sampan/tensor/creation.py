@@ -249,6 +249,11 @@ def linspace(
         raise ValueError(f"linspace: num must not be negative, got {count}")
     gaps = max(count - 1, 1) if isinstance(count, int) else _C.size_max(count - 1, 1)
     index = _C.iota(count, dtypes.float64)
+    plain = all(isinstance(bound, (int, float)) and abs(bound) < 2**31 for bound in (first, last, count))
+    if plain and count > 1 and dtype_or_default(dtype) in (dtypes.float32, dtypes.float16, dtypes.bfloat16):
+        result = _C.cast(_C.scale(index, last - first, first * gaps) / gaps, dtype_or_default(dtype))
+        result[-1] = last
+        return placed(result, device, requires_grad)
     # Dividing last keeps whole numbers whole, for integer dtypes.
     result = _C.where(index == gaps, last, index * (last - first) / gaps + first)
     return placed(_C.cast(result, dtype_or_default(dtype)), device, requires_grad)

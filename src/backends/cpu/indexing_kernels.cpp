@@ -70,7 +70,13 @@ void merge_strip(const Strip& strip, Merge merge) {
   const T* values = reinterpret_cast<const T*>(value_bytes);
   T* const base = reinterpret_cast<T*>(bytes);
   if (run == 1) {
-    for (int64_t i = 0; i < count; ++i) base[starts[i]] = merge(base[starts[i]], values[i]);
+    // Stores that miss the cache would wait in line.
+    int64_t i = 0;
+    for (; i + 4 * kLookahead < count; ++i) {
+      __builtin_prefetch(base + starts[i + 4 * kLookahead]);
+      base[starts[i]] = merge(base[starts[i]], values[i]);
+    }
+    for (; i < count; ++i) base[starts[i]] = merge(base[starts[i]], values[i]);
     return;
   }
   for (int64_t at = 0; at < count; ++at, values += run) {
@@ -114,7 +120,9 @@ void write_strip(const Strip& strip, DType dtype, Combine combine) {
 }
 
 // Threads share out runs that cannot meet, or else columns, so that each element gets its values in the index's order.
-void scatter(const Tensor& target, const Picks& picks, const Tensor& value, Combine combine) {
+// `prepare(begin, end)` is called before each band of the partition's slices is written, if those are outermost.
+void scatter(const Tensor& target, const Picks& picks, const Tensor& value, Combine combine,
+             FunctionRef<void(int64_t begin, int64_t end)> prepare) {
   if (picks.runs() == 0) return picks.check_indices();
   const Tensor values = row_major(value, target.dtype());
   const int64_t item = item_size(target.dtype()), run = picks.run_length();
@@ -126,7 +134,7 @@ void scatter(const Tensor& target, const Picks& picks, const Tensor& value, Comb
                   target.dtype(), combine);
     });
   };
-  constexpr int64_t kFewestColumns = 64;
+  constexpr int64_t kFewestColumns = 64, kBandElements = 1 << 14;
   const Picks::Partition parts = picks.partition();
   if (parts.size == 1) {
     return parallel_for(run, std::max(kFewestColumns, items_per_thread(picks.runs())),
@@ -135,6 +143,15 @@ void scatter(const Tensor& target, const Picks& picks, const Tensor& value, Comb
   const int64_t fewest = parts.outer > 1 ? kFewestColumns / (parts.inner * run) : 1;
   const int64_t grain = std::max(fewest, items_per_thread(parts.outer * parts.inner * (run + 3)));
   parallel_for(parts.size, grain, [&](int64_t begin, int64_t end) {
+    if (parts.outer == 1) {
+      const int64_t band = std::max<int64_t>(kBandElements * parts.size / std::max<int64_t>(target.numel(), 1), 1);
+      for (int64_t first = begin; first < end; first += band) {
+        const int64_t last = std::min(first + band, end);
+        prepare(first, last);
+        write_part(first * parts.inner, last * parts.inner, 0, run);
+      }
+      return;
+    }
     if (end - begin == parts.size) return write_part(0, picks.runs(), 0, run);
     for (int64_t row = 0; row < parts.outer; ++row) {
       write_part((row * parts.size + begin) * parts.inner, (row * parts.size + end) * parts.inner, 0, run);
@@ -149,12 +166,21 @@ void write(const Call& call, Outputs outputs) {
   const bool widens = how.combine != Combine::kAssign && is_narrow_float(result.dtype());
   const Tensor target = widens ? make_tensor({result.shape(), DType::kFloat32}, result.device()) : result;
   allocate(target);
-  if (call.input().defined()) {
-    copy(call.input(), target);
-  } else {
-    fill(target, 0);
-  }
-  scatter(target, kPick(target, call.input(1), how), call.input(2), how.combine);
+  const Tensor& x = call.input();
+  const Picks picks = kPick(target, call.input(1), how);
+  const Picks::Partition parts = picks.partition();
+  // Where it can be, the target is begun a band at a time, which is then still in the cache when its values come.
+  const bool by_bands = picks.runs() > 0 && parts.outer == 1 && parts.size > 1 &&
+                        picks.runs() * picks.run_length() * 4 >= target.numel() &&
+                        (!x.defined() || (!widens && is_row_major(x))) && parts.size * parts.stride == target.numel();
+  if (!by_bands) x.defined() ? copy(x, target) : fill(target, 0);
+  const int64_t slice = parts.stride * item_size(target.dtype());
+  scatter(target, picks, call.input(2), how.combine, [&](int64_t begin, int64_t end) {
+    if (!by_bands) return;
+    std::byte* band = data_of(target) + begin * slice;
+    const auto bytes = static_cast<size_t>((end - begin) * slice);
+    x.defined() ? std::memcpy(band, data_of(x) + begin * slice, bytes) : std::memset(band, 0, bytes);
+  });
   if (widens) {
     allocate(result);
     copy(target, result);
@@ -173,7 +199,7 @@ void write_in_place(const Call& call, Outputs outputs) {
   }
   const Picks picks = Picks::at_coordinates(x, index, call.attrs<Indexing>());
   picks.check_indices();
-  scatter(x, picks, call.input(2), Combine::kAssign);
+  scatter(x, picks, call.input(2), Combine::kAssign, [](int64_t /*begin*/, int64_t /*end*/) {});
 }
 
 constexpr Kernel kKernels[] = {

@@ -42,8 +42,20 @@ KeySorter::KeySorter(int64_t length)
       spare_(entries_ + length) {}
 
 void KeySorter::find_smallest(int64_t count, int64_t* positions) {
-  sort(entries_, keep_candidates(count));
-  std::copy_n(entries_, count, positions);
+  if (count < length_) {
+    sort(entries_, keep_candidates(count));
+    std::copy_n(entries_, count, positions);
+    return;
+  }
+  auto* entries = reinterpret_cast<uint64_t*>(positions);
+  const uint64_t* keys = keys_;
+  uint64_t lowest = ~uint64_t{0}, highest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    lowest = std::min(lowest, keys[i]);
+    highest = std::max(highest, keys[i]);
+    entries[i] = static_cast<uint64_t>(i);
+  }
+  sort_between(lowest, highest, entries, count);
 }
 
 // Deals the keys into groups. As `count` groups have a key within the bound, no key beyond it can be wanted.
@@ -65,6 +77,16 @@ int64_t KeySorter::keep_candidates(int64_t count) {
   std::nth_element(least, least + count - 1, least + groups);
   const uint64_t bound = least[count - 1];
   int64_t kept = 0;
+  // A branch pays only where it is almost never taken.
+  if (length > 128 * count) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < length; ++i) {
+      if (keys[i] <= bound) [[unlikely]] {
+        entries[kept++] = static_cast<uint64_t>(i);
+      }
+    }
+    return kept;
+  }
 #pragma GCC unroll 4
   for (int64_t i = 0; i < length; ++i) {
     entries[kept] = static_cast<uint64_t>(i);
@@ -73,16 +95,21 @@ int64_t KeySorter::keep_candidates(int64_t count) {
   return kept;
 }
 
-// Entries come and go as bare positions, which ascend at first. Keys that tie in their leading bits are sorted again.
 void KeySorter::sort(uint64_t* entries, int64_t count) {
   const uint64_t* keys = keys_;
-  const int position_bits = position_bits_;
   uint64_t lowest = ~uint64_t{0}, highest = 0;
   for (int64_t i = 0; i < count; ++i) {
     lowest = std::min(lowest, keys[entries[i]]);
     highest = std::max(highest, keys[entries[i]]);
   }
+  sort_between(lowest, highest, entries, count);
+}
+
+// Entries come and go as bare positions, which ascend at first. Keys that tie in their leading bits are sorted again.
+void KeySorter::sort_between(uint64_t lowest, uint64_t highest, uint64_t* entries, int64_t count) {
   if (lowest == highest) return;
+  const uint64_t* keys = keys_;
+  const int position_bits = position_bits_;
   const int width = width_of(highest - lowest), dropped = std::max(width + position_bits - 64, 0);
   for (int64_t i = 0; i < count; ++i) entries[i] |= (keys[entries[i]] - lowest) >> dropped << position_bits;
   count <= kMostForRanking ? sort_by_rank(entries, count) : radix_sort(entries, count, width - dropped);

@@ -19,6 +19,7 @@ class KeySorter {
  private:
   int64_t keep_candidates(int64_t count);
   void sort(uint64_t* entries, int64_t count);
+  void sort_between(uint64_t lowest, uint64_t highest, uint64_t* entries, int64_t count);
   void radix_sort(uint64_t* entries, int64_t count, int bits);
 
   int64_t length_;

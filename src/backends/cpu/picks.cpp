@@ -69,6 +69,7 @@ Picks::Picks(const Axes& axes, SmallVector<Target> targets, const Tensor& index,
 Picks::Partition Picks::partition() const {
   Partition partition;
   for (const Axis& axis : axes_) {
+    if (partition.size == 1) partition.stride = axis.stride;
     (partition.size > 1 ? partition.inner : axis.stride != 0 ? partition.size : partition.outer) *= axis.size;
   }
   return partition;

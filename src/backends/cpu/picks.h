@@ -21,6 +21,8 @@ class Picks {
     int64_t outer = 1;
     int64_t size = 1;
     int64_t inner = 1;
+    // Of the middle axis, in x.
+    int64_t stride = 0;
   };
 
   // For kIndexSelect, kGatherNd and kTakeAlongAxis, and for their writes. The index must outlive the result.

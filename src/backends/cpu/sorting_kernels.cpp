@@ -158,25 +158,6 @@ void best_indices(const Call& call, Outputs outputs) {
   });
 }
 
-// Several searches halve their ranges in step, with no branch, so that their loads overlap.
-template <class T>
-void search_row(const T* row, int64_t length, const T* values, int64_t count, bool right, int64_t* places) {
-  constexpr int64_t kTogether = 8;
-  for (int64_t first = 0; first < count; first += kTogether) {
-    const int64_t width = std::min(kTogether, count - first);
-    uint64_t keys[kTogether];
-    int64_t found[kTogether] = {};
-    for (int64_t j = 0; j < width; ++j) keys[j] = key_of(values[first + j]);
-    for (int64_t left = length + 1; left > 1; left -= left / 2) {
-      for (int64_t j = 0; j < width; ++j) {
-        const uint64_t other = key_of(row[found[j] + left / 2 - 1]);
-        found[j] += left / 2 & -static_cast<int64_t>(right ? other <= keys[j] : other < keys[j]);
-      }
-    }
-    std::copy_n(found, width, places + first);
-  }
-}
-
 void search_sorted(const Call& call, Outputs outputs) {
   auto* places = allocate<int64_t>(outputs[0]);
   const Tensor sorted = comparable(call.input(0));
@@ -186,10 +167,11 @@ void search_sorted(const Call& call, Outputs outputs) {
   const bool right = call.attrs<SearchSorted>().right;
   parallel_for(values.numel(), items_per_thread(32), [&](int64_t begin, int64_t end) {
     with_real_elements(sorted, [&]<class T>(const T* rows) {
-      const T* sought = data_of<T>(values);
-      for (int64_t i = begin, last = begin; i < end; i = last) {
-        last = std::min(end, (i / per_row + 1) * per_row);
-        search_row(rows + i / per_row * length, length, sought + i, last - i, right, places + i);
+      for (int64_t i = begin; i < end; ++i) {
+        const T* row = rows + i / per_row * length;
+        const uint64_t key = key_of(data_of<T>(values)[i]);
+        const auto goes_before = [&](T other) { return right ? key_of(other) <= key : key_of(other) < key; };
+        places[i] = std::partition_point(row, row + length, goes_before) - row;
       }
     });
   });

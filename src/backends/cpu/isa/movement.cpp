@@ -16,7 +16,9 @@ void interleave(T* __restrict to, const T* __restrict from, int64_t from_stride,
 
 template <int kCount, class T>
 void separate(T* __restrict to, int64_t to_stride, const T* __restrict from, int64_t columns) {
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
   for (int64_t column = 0; column < columns; ++column) {
     for (int row = 0; row < kCount; ++row) to[row * to_stride + column] = from[column * kCount + row];
   }

@@ -15,14 +15,23 @@ template <class Function, class Out, class... In>
 void map_blocks(void* out, const LoopInput* in, int64_t count, Lookahead /*ahead*/) {
   const auto run = [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     const LoopInput inputs[] = {in[kIndex]...};
-    for (int64_t first = 0; first < count; first += kBlock) {
-      Out results[kBlock];
+    const auto map = [&](int64_t first, int64_t size) {
+    // An output that is also an input is so element for element.
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
 #pragma GCC unroll 1
-      for (int i = 0; i < kBlock; ++i) {
-        results[i] = Function()(static_cast<const In*>(inputs[kIndex].data)[(first & inputs[kIndex].mask) + i]...);
+      for (int64_t i = 0; i < size; ++i) {
+        static_cast<Out*>(out)[first + i] =
+            Function()(static_cast<const In*>(inputs[kIndex].data)[(first & inputs[kIndex].mask) + i]...);
       }
-      std::memcpy(static_cast<Out*>(out) + first, results, sizeof results);
+    };
+    int64_t first = 0;
+    // Only several blocks of bytes fill a wide vector.
+    if constexpr (sizeof...(In) == 1 && (sizeof(Out) == 1 || ((sizeof(In) == 1) && ...))) {
+      for (; inputs[0].mask != 0 && first + 4 * kBlock <= count; first += 4 * kBlock) map(first, 4 * kBlock);
     }
+    for (; first < count; first += kBlock) map(first, kBlock);
   };
   run(std::index_sequence_for<In...>());
 }
