@@ -289,3 +289,17 @@ def test_pca(center):
     array = holey(9, 5)
     u, s, v = sparse.pca_lowrank(stored(array, "csr"), 5, center)
     check(u * s @ v.T, array - center * array.mean(0))
+
+
+@pytest.mark.parametrize("counts", [(3, 0, 5, 1, 2), (9, 0, 0, 0, 0, 0, 1)], ids=["even", "lopsided"])
+def test_softmax_of_rows_with_unequal_counts(counts):
+    stored = np.arange(9) < np.array(counts)[:, None]
+    values = paddle.to_tensor(np.random.default_rng(0).normal(size=sum(counts)) * 3, stop_gradient=False)
+    indices = paddle.to_tensor(np.stack(stored.nonzero()))
+    x = paddle.sparse.sparse_coo_tensor(indices, values, stored.shape, stop_gradient=False)
+    indices.zero_()
+    found = paddle.sparse.nn.functional.softmax(x.to_sparse_csr()).values()
+    expected = paddle.concat([row.softmax(0) for row in values.split([count for count in counts if count])])
+    np.testing.assert_allclose(found.numpy(), expected.numpy())
+    gradients = [paddle.grad(y.square().sum(), values)[0].numpy() for y in (found, expected)]
+    np.testing.assert_allclose(*gradients, atol=1e-12)

@@ -43,9 +43,9 @@ def _sizes(op: str, shape: Any) -> list[int]:
 
 def _checked_pattern(op: str, coords: np.ndarray, sizes: list[int]) -> Pattern:
     for axis, (row, size) in enumerate(zip(coords, sizes)):
-        for index in (row.min(), row.max()) if row.size else ():
-            if not 0 <= index < size:
-                raise ValueError(f"{op}: index {index} is out of range for axis {axis} of size {size}")
+        if row.size and row.view(np.uint64).max() >= size:  # which a negative index exceeds too
+            index = row.min() if row.min() < 0 else row.max()
+            raise ValueError(f"{op}: index {index} is out of range for axis {axis} of size {size}")
     return Pattern(coords, sizes)
 
 

@@ -20,9 +20,14 @@ def as_index(array: np.ndarray) -> Tensor:
     return _C.from_numpy(np.asarray(array, np.int64), dtypes.int64)
 
 
+def _copied(x: Tensor) -> np.ndarray:
+    # Our allocator reuses large blocks. NumPy's maps new pages, which costs more than the copy.
+    return np.from_dlpack(_C.clone(x)) if x.dtype is dtypes.int64 and not _C.is_capturing() else x.numpy()
+
+
 def integer_array(op: str, name: str, data: Any, rank: int) -> np.ndarray:
-    """A user's indices as a new int64 array."""
-    array = data.numpy() if isinstance(data, Tensor) else np.array(data)
+    """A user's indices as a new int64 array, not to be written."""
+    array = _copied(data) if isinstance(data, Tensor) else np.array(data)
     if array.size and (array.dtype.kind not in "iu" or getattr(data, "dtype", None) is dtypes.bfloat16):
         raise TypeError(f"{op}: {name} must hold integers, not {getattr(data, 'dtype', array.dtype)}")
     if array.ndim != rank:
@@ -86,7 +91,14 @@ class Pattern:
 
     @functools.cached_property
     def is_coalesced(self) -> bool:
-        return bool((self.keys[1:] > self.keys[:-1]).all())
+        if not self.sizes:
+            return len(self) < 2
+        later, earlier = self.coords[:, 1:], self.coords[:, :-1]
+        rises = later[-1] > earlier[-1]
+        for axis in reversed(range(len(self.sizes) - 1)):
+            rises |= later[axis] > earlier[axis]
+            rises &= later[axis] >= earlier[axis]
+        return bool(rises.all())
 
     @functools.cached_property
     def _groups(self) -> tuple[Pattern, np.ndarray]:
@@ -104,6 +116,21 @@ class Pattern:
     def merged(self) -> tuple[Pattern, np.ndarray]:
         """The distinct coordinates in order, and the place of each entry among them."""
         return (self, np.arange(len(self))) if self.is_coalesced else self._groups
+
+    def slots(self) -> tuple[Tensor, int, int] | None:
+        """Each entry's place in a table with a row for each position, and the table's sizes.
+
+        None unless the entries are in order and would fill a good part of it.
+        """
+        count, keys = math.prod(self.sizes), self.keys
+        if not 0 < count <= len(self) or (keys[1:] < keys[:-1]).any():
+            return None
+        starts = keys.searchsorted(np.arange(count + 1))
+        counts = np.diff(starts)
+        if count * (width := int(counts.max())) > 4 * len(self):
+            return None
+        shifts = as_index(np.repeat(np.arange(count) * width - starts[:-1], counts))
+        return shifts + _C.iota(len(self), "int64"), count, width
 
     @property
     def has_repeats(self) -> bool:

@@ -35,7 +35,12 @@ def softmax(x: Tensor, axis: int = -1, name: str | None = None) -> SparseTensor:
     axis, split, values = checked_axis("sparse.softmax", axis, x.ndim), x.sparse_dim(), _C.to_inexact(x.values())
     if axis >= split:
         return x._with(_C.softmax(values, axis - split + 1))
-    lanes, places = x._pattern.along(other for other in range(split) if other != axis).merged()
+    lanes = x._pattern.along(other for other in range(split) if other != axis)
+    if values.ndim == 1 and (found := lanes.slots()):
+        slots, count, width = found
+        table = _C.full([count * width], -math.inf, values.dtype).scatter(slots, values)
+        return x._with(_C.index_select(_C.softmax(table.reshape([count, width]), -1).flatten(), slots, 0))
+    lanes, places = lanes.merged()
     entries, lane = _C.iota(x.nnz(), "int64"), as_index(places)
     rows = _C.reshape(values, [x.nnz(), math.prod(values.shape[1:])])
     powers = _C.exp(rows - _C.index_select(_C.edge_extreme(_C.detach(rows), entries, lane, len(lanes), True), lane, 0))
