@@ -88,6 +88,34 @@ def test_a_loaded_model_goes_on_as_the_saved_one(tmp_path):
     np.testing.assert_array_equal(weights(first), weights(second))
 
 
+@pytest.mark.parametrize("level", ["O0", "O2"])
+@pytest.mark.parametrize("earlier_layers", [1, 2])
+def test_the_optimizer_resumes_in_a_network_whose_layers_have_other_numbers(tmp_path, earlier_layers, level):
+    def built(earlier_layers):
+        with paddle.utils.unique_name.guard():
+            model = paddle.Model(nn.Sequential(*[nn.Linear(4, 4) for _ in range(earlier_layers + 2)][-2:]))
+        amp = {"level": level, "init_loss_scaling": 8.0}
+        model.prepare(paddle.optimizer.Adam(0.1, parameters=model.parameters()), nn.CrossEntropyLoss(), None, amp)
+        return model
+
+    first, second = built(0), built(earlier_layers)
+    first.train_batch(X, Y)
+    first.save(tmp_path / "m")
+    second.load(tmp_path / "m")
+    for model in first, second:
+        model.train_batch(X, Y)
+    np.testing.assert_array_equal(weights(first), weights(second))
+
+
+@pytest.mark.parametrize("level", ["O1", "O2"])
+def test_the_loss_is_float32_under_amp_so_the_first_step_counts(level):
+    plain, mixed = prepared(), prepared(amp_configs=level)
+    plain.train_batch(X, Y)
+    (loss,), _ = mixed.train_batch(X, Y)
+    assert loss.dtype == np.float32
+    np.testing.assert_allclose(weights(mixed), weights(plain), atol=2e-3)
+
+
 def test_a_checkpoint_that_does_not_fit(tmp_path):
     source, model = prepared(), prepared(classes=3)
     source.train_batch(X, Y)

@@ -61,6 +61,16 @@ def _step_count(batches: Any, limit: int | None = None) -> int | None:
         return None
 
 
+def _renamed(state: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    """An optimizer's state under new names for its parameters, as layers are numbered anew each time they are built."""
+
+    def rename(key: str) -> str:
+        ends = (end for end in range(len(key), 0, -1) if key[end : end + 1] in ("", "_", "@"))
+        return next((names[key[:end]] + key[end:] for end in ends if key[:end] in names), key)
+
+    return {rename(key): _renamed(value, names) if key == "master_weights" else value for key, value in state.items()}
+
+
 def _notify(callbacks: list[Callback], event: str, *args: Any) -> None:
     for callback in callbacks:
         getattr(callback, event)(*args)
@@ -154,7 +164,8 @@ class Model:
         tensors = _tensors(inputs)
         self._seen_inputs = self._seen_inputs or [InputSpec(x.shape, x.dtype) for x in tensors]
         with self._precision.forward(mode == "train"):
-            return _listed(self.network(*tensors))
+            outputs = _listed(self.network(*tensors))
+        return self._precision.widened(outputs)
 
     def _update_weights(self) -> None:
         self._precision.step(self._optimizer)
@@ -377,7 +388,8 @@ class Model:
         stored = [suffix for suffix in self._stateful() if suffix != ".pdparams" and os.path.exists(prefix + suffix)]
         states = {suffix: sampan.load(prefix + suffix) for suffix in stored if not faults and not reset_optimizer}
         if states.get(".pdopt"):
-            self._optimizer.set_state_dict(states[".pdopt"])
+            names = {weights[key].name: tensor.name for key, tensor in self.network.state_dict().items()}
+            self._optimizer.set_state_dict(_renamed(states[".pdopt"], names))
         if states.get(".pdscaler"):
             self._precision.scaler.load_state_dict(states[".pdscaler"])
         self.network.set_state_dict(self.network.state_dict() | matching)

@@ -16,7 +16,7 @@ _SCALER_OPTIONS = {
 
 
 class Precision:
-    """The three parts of a training step that `amp_configs` changes."""
+    """The parts of a training step that `amp_configs` changes."""
 
     def __init__(self, amp_configs: str | dict[str, Any] | None = None) -> None:
         configs = {"level": amp_configs or "O0"} if not amp_configs or isinstance(amp_configs, str) else amp_configs
@@ -39,6 +39,11 @@ class Precision:
         if self.casts_weights or (training and self.scaler is not None):
             return sampan.amp.auto_cast(**self._cast)
         return contextlib.nullcontext()
+
+    def widened(self, outputs: list[Any]) -> list[Any]:
+        """For the loss, whose sums and whose scaled gradient overflow in float16."""
+        halves = () if self.scaler is None else (sampan.float16, sampan.bfloat16)
+        return [x.astype("float32") if isinstance(x, Tensor) and x.dtype in halves else x for x in outputs]
 
     def backward(self, loss: Tensor) -> None:
         (loss if self.scaler is None else self.scaler.scale(loss)).backward()
