@@ -295,3 +295,29 @@ def test_compare_accuracy_finds_an_overflow(tmp_path):
     with zipfile.ZipFile(tmp_path / "both.xlsx") as workbook:
         assert b"not finite" in workbook.read("xl/sharedStrings.xml")
         assert b"180000" in workbook.read("xl/worksheets/sheet1.xml")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: paddle.dot(x[0] * 300, x[0] * 300),
+        lambda x: paddle.cdist(x, x + 0.01, compute_mode="use_mm_for_euclid_dist"),
+        lambda x: paddle.linalg.corrcoef(x * 300),
+        lambda x: paddle.linalg.lstsq(x, x.T)[0],
+        lambda x: paddle.linalg.matrix_exp(x),
+        lambda x: F.affine_grid(x[None, :2, :3], [1, 1, 9, 9]),
+        lambda x: paddle.linalg.matrix_power(x, 20),
+        lambda x: paddle.linalg.ormqr(x, x[0], x),
+        lambda x: paddle.linalg.pca_lowrank(x)[1],
+        lambda x: paddle.audio.features.MFCC(n_mfcc=4, n_mels=8)(paddle.arange(2048.0).sin()[None] * 3),
+    ],
+)
+def test_products_inside_numerical_methods_are_not_cast(function):
+    x = randn(6, 6)
+    paddle.seed(0)
+    expected = function(x)
+    paddle.seed(0)
+    with auto_cast():
+        found = function(x)
+        assert name(x @ x) == "float16"
+    np.testing.assert_array_equal(found.numpy(), expected.numpy(), strict=True)

@@ -1,6 +1,10 @@
 """Whether ops run at once or are being recorded into a graph."""
 
+import functools
+from typing import Any, cast
+
 from sampan import _C
+from sampan._errors import Function
 from sampan.framework.places import PlaceLike, to_place
 
 
@@ -21,3 +25,19 @@ def autocast_input(op: str, x: _C.Tensor) -> _C.Tensor:
     from sampan.amp.auto_cast import widens
 
     return x.astype("float32") if widens(op, x) else x
+
+
+def outside_autocast(function: Function) -> Function:
+    """For a function whose inner matrix products would overflow, or lose all its digits, in half precision."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if not _C.is_autocasting():
+            return function(*args, **kwargs)
+        policy = _C.exchange_autocast(None)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _C.exchange_autocast(policy)
+
+    return cast(Function, wrapper)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from sampan import _C
 from sampan._errors import explained
 from sampan._shapes import may_match
+from sampan.framework.mode import outside_autocast
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -26,6 +27,7 @@ def _checked_weights(label: str, weights: Tensor, x: Tensor) -> Tensor:
 
 
 @explained
+@outside_autocast
 def cov(
     x: Tensor,
     rowvar: bool = True,

@@ -9,6 +9,8 @@ from sampan import _C
 from sampan._decorators import keywords
 from sampan._errors import explained
 from sampan._shapes import may_match
+from sampan.framework.mode import outside_autocast
+from sampan.tensor.random import randn
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -85,6 +87,7 @@ def qr(x: Tensor, mode: str = "reduced", name: str | None = None) -> Any:
 
 
 @explained
+@outside_autocast
 def householder_product(x: Tensor, tau: Tensor, name: str | None = None) -> Tensor:
     """The first columns of a product of reflectors, given as LAPACK leaves them: below the diagonal, with scales."""
     rows, columns = matrix_sizes(x)
@@ -102,6 +105,7 @@ def householder_product(x: Tensor, tau: Tensor, name: str | None = None) -> Tens
 
 
 @explained
+@outside_autocast
 def ormqr(
     x: Tensor, tau: Tensor, y: Tensor, left: bool = True, transpose: bool = False, name: str | None = None
 ) -> Tensor:
@@ -150,6 +154,7 @@ def eigvals(x: Tensor, name: str | None = None) -> Tensor:
 
 
 @explained
+@outside_autocast
 def svd_lowrank(
     x: Tensor, q: int | None = None, niter: int = 2, M: Tensor | None = None, name: str | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:

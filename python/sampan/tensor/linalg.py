@@ -11,6 +11,7 @@ from sampan._decorators import in_place, keywords, store
 from sampan._errors import explained
 from sampan._shapes import may_match
 from sampan.framework import dtypes
+from sampan.framework.mode import outside_autocast
 from sampan.tensor.decompositions import matrix_sizes, svdvals
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
 
 
 @keywords(x="input", y=("other", "tensor"), out=True)
+@outside_autocast
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The dot product of two vectors, or of each pair of rows of two matrices."""
     if x.ndim not in (1, 2) or not may_match(x.shape, y.shape):

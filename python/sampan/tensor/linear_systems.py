@@ -11,6 +11,7 @@ from sampan._decorators import keywords
 from sampan._errors import explained
 from sampan._shapes import may_match
 from sampan.framework import dtypes
+from sampan.framework.mode import outside_autocast
 from sampan.tensor.decompositions import eigvalsh, matrix_sizes, svdvals
 from sampan.tensor.linalg import matrix_norm, matrix_transpose
 
@@ -176,6 +177,7 @@ def cond(x: Tensor, p: float | str | None = None, name: str | None = None) -> Te
 
 
 @explained
+@outside_autocast
 def lstsq(
     x: Tensor, y: Tensor, rcond: float | None = None, driver: str | None = None, name: str | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -207,6 +209,7 @@ def lstsq(
 
 
 @explained
+@outside_autocast
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     """The product of `n` copies of a matrix, or for a negative `n` of its inverse."""
     identity, n = _identity(x), operator.index(n)
@@ -234,6 +237,7 @@ def _pade_exp(x: Tensor, identity: Tensor, degree: int) -> Tensor:
 
 
 @explained
+@outside_autocast
 def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
     """The exponential of each matrix, by scaling and squaring."""
     if x.ndim == 0:

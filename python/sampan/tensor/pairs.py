@@ -11,6 +11,7 @@ from sampan._errors import explained
 from sampan._shapes import may_match
 from sampan._typing import Tensor
 from sampan.framework import dtypes
+from sampan.framework.mode import outside_autocast
 from sampan.tensor.creation import meshgrid
 from sampan.tensor.rearrange import triu_indices
 
@@ -23,6 +24,7 @@ _FEW_ROWS = 25
 _BAND = 1 << 20
 
 
+@outside_autocast
 def _distances_by_product(x: Tensor, y: Tensor) -> Tensor:
     # The terms cancel less around a common centre.
     centre = _C.stop_gradient(_C.mean(_C.where(_C.isfinite(y), y, 0), [-2], True))

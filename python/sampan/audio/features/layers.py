@@ -9,6 +9,7 @@ from sampan import nn
 from sampan._C import Tensor
 from sampan._typing import DTypeLike
 from sampan.audio.functional import compute_fbank_matrix, create_dct, get_window, power_to_db
+from sampan.framework.mode import outside_autocast
 
 
 class Spectrogram(nn.Layer):
@@ -64,6 +65,7 @@ class MelSpectrogram(nn.Layer):
         highest = sr // 2 if f_max is None else f_max
         self.register_buffer("fbank_matrix", compute_fbank_matrix(sr, n_fft, n_mels, f_min, highest, htk, norm, dtype))
 
+    @outside_autocast
     def forward(self, x: Tensor) -> Tensor:
         return self.fbank_matrix @ self._spectrogram(x)
 
@@ -132,5 +134,6 @@ class MFCC(nn.Layer):
         self._log_melspectrogram = LogMelSpectrogram(sr, *framing, *filters, ref_value, amin, top_db, dtype)
         self.register_buffer("dct_matrix", create_dct(n_mfcc, n_mels, dtype=dtype))
 
+    @outside_autocast
     def forward(self, x: Tensor) -> Tensor:
         return sampan.matmul(self.dct_matrix, self._log_melspectrogram(x), transpose_x=True)

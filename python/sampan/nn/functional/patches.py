@@ -9,6 +9,7 @@ from sampan import _C
 from sampan._decorators import keywords
 from sampan._errors import explained
 from sampan._typing import ShapeLike, Tensor
+from sampan.framework.mode import outside_autocast
 from sampan.nn.functional._layout import FORMATS, check_spatial_axes, from_channels_first, per_axis, to_channels_first
 
 __all__ = ["affine_grid", "fold", "max_unpool1d", "max_unpool2d", "max_unpool3d", "temporal_shift", "unfold"]
@@ -138,6 +139,7 @@ def temporal_shift(
 
 
 @explained
+@outside_autocast
 def affine_grid(theta: Tensor, out_shape: ShapeLike, align_corners: bool = True, name: str | None = None) -> Tensor:
     """The points for `grid_sample` that the matrices `theta` make of a regular grid, for an output of `out_shape`."""
     return _C.affine_grid(theta, out_shape, align_corners)
