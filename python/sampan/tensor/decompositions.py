@@ -10,7 +10,6 @@ from sampan._decorators import keywords
 from sampan._errors import explained
 from sampan._shapes import may_match
 from sampan.framework.mode import outside_autocast
-from sampan.tensor.random import randn
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
