@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 from sampan.audio.backends.wave_backend import load
 from sampan.audio.features import MFCC, LogMelSpectrogram, MelSpectrogram, Spectrogram

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import sampan
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 from sampan._typing import DTypeLike
 from sampan.audio.functional import compute_fbank_matrix, create_dct, get_window, power_to_db

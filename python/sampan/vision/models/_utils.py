@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import sampan
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import sampan
-from sampan import nn
+import sampan.nn as nn
 from sampan.utils.download import get_weights_path_from_url
 
 Model = TypeVar("Model", bound=nn.Layer)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 from sampan.nn.functional import relu
 from sampan.vision.models._utils import chain, uniform, unscaled_dropout

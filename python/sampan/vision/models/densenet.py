@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sampan
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 from sampan.vision.models._utils import Classifier, chain, look_up, uniform, unscaled_dropout
 from sampan.vision.models._weights import builder

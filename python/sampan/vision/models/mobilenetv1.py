@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 from sampan.vision.models._utils import Classifier, chain
 from sampan.vision.models._weights import Pretrained, at_scale, with_weights

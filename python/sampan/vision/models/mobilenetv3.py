@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 from sampan.nn import Hardswish, ReLU
 from sampan.nn.functional import hardsigmoid, relu

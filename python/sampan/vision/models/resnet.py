@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 from sampan.vision.models._utils import Classifier, look_up
 from sampan.vision.models._weights import builder

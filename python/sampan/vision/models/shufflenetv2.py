@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import sampan
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 from sampan.nn.functional import channel_shuffle
 from sampan.vision.models._utils import Classifier, look_up

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan import nn
+import sampan.nn as nn
 from sampan._C import Tensor
 from sampan.vision.models._utils import Classifier
 from sampan.vision.models._weights import Pretrained, with_weights

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sampan import nn
+import sampan.nn as nn
 
 
 class ConvNormActivation(nn.Sequential):
