@@ -78,6 +78,7 @@ from sampan.framework.size import Size
 from sampan.io.batching import batch
 from sampan.nn.functional import adaptive_avg_pool1d, conv1d, conv2d, conv3d, group_norm, layer_norm
 from sampan.nn.parameter import LazyGuard, create_parameter
+from sampan.static.program import enable_static
 from sampan.tensor import *
 from sampan.utils.dlpack import from_dlpack, to_dlpack
 

@@ -1,12 +1,13 @@
 // Captured graphs and model files.
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/unordered_map.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bind.h"
 #include "formats/model.h"
 #include "formats/offsets.h"
 #include "formats/params_file.h"
-#include "graph/capture.h"
+#include "graph/open_capture.h"
 
 namespace sampan::python {
 namespace {
@@ -34,17 +35,19 @@ nb::list described(const std::vector<std::string>& names, const std::vector<Spec
   return list;
 }
 
+Spec input_spec(nb::handle shape, nb::handle dtype) {
+  Spec spec{from_python<Shape>(shape, "capture"), from_python<DType>(dtype, "capture")};
+  for (Size& size : spec.shape) {
+    check(size.value() >= -1, "capture", "an input's shape is ", spec.shape);
+    if (size == -1) size = Size::unknown();
+  }
+  return spec;
+}
+
 Graph capture_function(const nb::callable& function, const nb::list& specs) {
   Capture capture;
   nb::list inputs;
-  for (const nb::handle pair : specs) {
-    Spec spec{from_python<Shape>(pair[0], "capture"), from_python<DType>(pair[1], "capture")};
-    for (Size& size : spec.shape) {
-      check(size.value() >= -1, "capture", "an input's shape is ", spec.shape);
-      if (size == -1) size = Size::unknown();
-    }
-    inputs.append(to_python(capture.add_input(spec)));
-  }
+  for (const nb::handle pair : specs) inputs.append(to_python(capture.add_input(input_spec(pair[0], pair[1]))));
   return capture.finish(all_defined(from_python<Tensors>(function(*inputs), "capture")));
 }
 
@@ -96,12 +99,40 @@ void bind_graph(nb::module_& module) {
            [](const Graph& graph, nb::handle inputs) {
              return to_python(run_graph(graph, all_defined(from_python<Tensors>(inputs, "Graph.run"))));
            })
+      .def_ro("inputs", &Graph::inputs)
       .def_prop_ro("constants", [](const Graph& graph) {
         nb::list tensors;
         for (const Constant& constant : graph.constants) tensors.append(to_python(constant.tensor));
         return tensors;
       });
   module.def("capture", capture_function);
+}
+
+// Values are known to Python by their numbers.
+void bind_open_capture(nb::module_& module) {
+  nb::class_<OpenCapture>(module, "OpenCapture")
+      .def(nb::init<>())
+      .def("add_input", [](OpenCapture& self, nb::handle shape,
+                           nb::handle dtype) { return to_python(self.capture().add_input(input_spec(shape, dtype))); })
+      .def("value_of",
+           [](OpenCapture& self, nb::handle x) { return self.capture().value_of(from_python<Tensor>(x, "Program")); })
+      .def("constants",
+           [](OpenCapture& self) {
+             nb::dict tensors;
+             for (const Constant& constant : self.capture().graph().constants) {
+               tensors[nb::int_(constant.value)] = to_python(constant.tensor);
+             }
+             return tensors;
+           })
+      .def("cut", [](const OpenCapture& self, const std::vector<ValueId>& outputs, const nb::dict& written,
+                     const OpenCapture::Substitutes& substitutes) {
+        std::vector<Update> updates;
+        for (const auto [target, value] : written)
+          updates.push_back({nb::cast<ValueId>(target), nb::cast<ValueId>(value)});
+        return self.cut(outputs, updates, substitutes);
+      });
+  module.def("resume_capture", &OpenCapture::resume, nb::arg().none());
+  module.def("in_static_mode", [] { return OpenCapture::current() != nullptr; });
 }
 
 void bind_files(nb::module_& module) {
@@ -127,6 +158,7 @@ void bind_files(nb::module_& module) {
 
 void bind_models(nb::module_& module) {
   bind_graph(module);
+  bind_open_capture(module);
   bind_files(module);
 }
 

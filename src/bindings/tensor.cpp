@@ -2,6 +2,7 @@
 #include "core/device.h"
 #include "core/tensor_state.h"
 #include "graph/layout.h"
+#include "graph/open_capture.h"
 #include "graph/views.h"
 #include "sampan/autograd.h"
 #include "sampan/ops/elementwise.h"
@@ -88,16 +89,23 @@ const Tensor& refreshed(const TensorObject& self) {
   return self.tensor;
 }
 
+void set_stop_gradient(const TensorObject& self, nb::handle value) {
+  const Tensor& x = refreshed(self);
+  const bool stop = from_python<bool>(value, "stop_gradient");
+  if (OpenCapture* program = OpenCapture::current();
+      program != nullptr && stop && !x.has_data() && !x.stop_gradient()) {
+    program->capture().replace(x, stop_gradient(x));
+  }
+  x.set_stop_gradient(stop);
+}
+
 void bind_properties(TensorClass& type) {
   type.def_prop_ro("shape", shape_of);
   type.def_prop_ro("ndim", [](const TensorObject& self) { return self.tensor.rank(); });
   type.def_prop_ro("dtype", [](const TensorObject& self) { return to_python(self.tensor.dtype()); });
   type.def_prop_ro("is_leaf", [](const TensorObject& self) { return is_leaf(refreshed(self)); });
   type.def_prop_rw(
-      "stop_gradient", [](const TensorObject& self) { return refreshed(self).stop_gradient(); },
-      [](const TensorObject& self, nb::handle stop) {
-        refreshed(self).set_stop_gradient(from_python<bool>(stop, "stop_gradient"));
-      });
+      "stop_gradient", [](const TensorObject& self) { return refreshed(self).stop_gradient(); }, set_stop_gradient);
   type.def_prop_rw(
       "grad", [](const TensorObject& self) { return to_python(grad_of(self.tensor)); },
       [](const TensorObject& self, nb::handle grad) {

@@ -8,8 +8,10 @@
 #include "graph/history.h"
 #include "graph/launch.h"
 #include "graph/layout.h"
+#include "graph/open_capture.h"
 #include "graph/views.h"
 #include "sampan/autograd.h"
+#include "sampan/ops/elementwise.h"
 
 namespace sampan {
 namespace {
@@ -63,6 +65,7 @@ void Capture::close() {
 }
 
 Capture* Capture::current() { return current_capture; }
+Capture* exchange_capture(Capture* capture) { return std::exchange(current_capture, capture); }
 
 Tensor Capture::add_value(Spec spec, Device& device) {
   const auto value = static_cast<ValueId>(graph_.values.size());
@@ -92,7 +95,8 @@ ValueId Capture::value_of(const Tensor& x) {
   if (!x.defined()) return kNoValue;
   refresh_view(x);
   if (!x.has_data()) {
-    check(state_of(x).captured.capture == id_, "capture", "a tensor without data comes from another capture");
+    check(state_of(x).captured.capture == id_, "capture",
+          "a tensor without data comes from another capture or program");
     const ValueId value = state_of(x).captured.value;
     if (producers_[static_cast<size_t>(value)] == kHidden) {
       fail(ErrorKind::kNotImplemented, "capture", "a tensor from a branch or loop is used outside it");
@@ -123,6 +127,7 @@ void Capture::replace(const Tensor& x, const Tensor& value) {
     fail(ErrorKind::kNotImplemented, "capture", "a branch or loop writes in place to a tensor from outside it");
   }
   if (!x.has_data()) state_of(x).captured.value = latest;
+  if (!x.has_data() && is_grad_enabled() && requires_grad(value)) state_of(x).stop_gradient = false;
   if (source != source_of_tensor_.end()) sources_[source->second].latest = latest;
   ++state_of(x).rewrites;
 }
@@ -199,10 +204,11 @@ Tensors Capture::record_composition(const Call& call, const ValueIds& inputs) {
 
 Tensors Capture::record(const Call& call) {
   const Op& op = call.op;
+  const bool stops_gradients = !is_grad_enabled() && !op.has(kConstant) && OpenCapture::current() != nullptr;
   ValueIds inputs;
   for (const Tensor& x : call.inputs) {
     check_type(op.run != nullptr || !x.defined() || !x.spec().is_list, op.name, "it takes tensors, not a list");
-    inputs.push_back(value_of(x));
+    inputs.push_back(value_of(stops_gradients && requires_grad(x) ? stop_gradient(x) : x));
   }
   if (op.body != nullptr) {
     if (op.infer != nullptr || op.has(kElementwise)) infer(call);
@@ -233,9 +239,13 @@ EagerScope::~EagerScope() { current_capture = suspended_; }
 Tensor materialize(const Tensor& x, std::string_view reader) {
   Capture* capture = Capture::current();
   if (capture == nullptr) {
-    check(x.has_data(), reader, "the tensor has no data: it comes from a capture that has finished, or from LazyGuard");
+    check(
+        x.has_data(), reader,
+        "the tensor has no data: it comes from a capture that has finished, from a static program, or from LazyGuard");
     return x;
   }
+  const bool is_static = OpenCapture::current() != nullptr;
+  if (is_static && x.has_data()) return x;
   const ValueId value = capture->value_of(x);
   if (Tensor constant = capture->constant(value); constant.defined()) return constant;
   Graph needed = capture->graph();
@@ -245,6 +255,7 @@ Tensor materialize(const Tensor& x, std::string_view reader) {
   const bool varies =
       std::ranges::any_of(needed.inputs, [&](ValueId input) { return live[static_cast<size_t>(input)]; }) ||
       std::ranges::any_of(needed.nodes, [](const Node& node) { return node.op->has(kRandom); });
+  check(!varies || !is_static, reader, "a variable has no data until its program runs; fetch it with Executor.run");
   check(!varies, reader, "the tensor's value is not known until the model runs, so it cannot be read during capture");
   needed.inputs.clear();
   const EagerScope eager;

@@ -11,6 +11,7 @@ import numpy as np
 import sampan
 from sampan import _C
 from sampan._C import Tensor
+from sampan.framework.mode import refuse_static
 
 _SETTINGS = ("incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf")
 _STATE = (*_SETTINGS, "incr_count", "decr_count", "use_dynamic_loss_scaling")
@@ -121,6 +122,7 @@ class AmpScaler:
         """Unscale, call the optimizer's `minimize` if the gradients are finite, and update the scale."""
         if not self._enable:
             return optimizer.minimize(*args, **kwargs)
+        refuse_static("GradScaler.minimize")
         result = optimizer.minimize(*args, **kwargs) if self._may_step(optimizer) else (None, None)
         self._update()
         return result

@@ -8,6 +8,7 @@ from typing import Any
 from sampan import _C
 from sampan._C import Tensor
 from sampan.autograd.grad_mode import no_grad
+from sampan.framework.mode import in_static_mode
 
 __all__ = ["PyLayer", "PyLayerContext"]
 
@@ -158,6 +159,8 @@ class PyLayer:
         """Run `forward`, and make `backward` the gradient of its results."""
         context, arguments = PyLayerContext(), [*args, *kwargs.values()]
         inputs = list(_tensors_in(arguments))
+        if in_static_mode() and _C.is_grad_enabled() and not all(tensor.stop_gradient for tensor in inputs):
+            raise NotImplementedError(f"{cls.__name__}: a static program cannot run the backward of a PyLayer")
         with no_grad():
             returned = cls.forward(context, *args, **kwargs)
         if _C.is_capturing() or not _C.is_grad_enabled() or all(tensor.stop_gradient for tensor in inputs):

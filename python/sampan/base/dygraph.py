@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from sampan.framework.mode import disable_static
+from sampan.framework.mode import disable_static, eagerly
 from sampan.framework.places import PlaceLike
 
 __all__ = ["guard"]
@@ -11,6 +11,7 @@ __all__ = ["guard"]
 
 @contextlib.contextmanager
 def guard(place: PlaceLike | None = None) -> Iterator[None]:
-    """A block in which ops run at once on `place`, as they do outside it."""
-    disable_static(place)
-    yield
+    """A block in which ops run at once on `place`, even in static mode."""
+    with eagerly():
+        disable_static(place)
+        yield

@@ -13,6 +13,7 @@ import sampan
 from sampan import _C
 from sampan.framework.atomic_file import replacing
 from sampan.framework.checkpoint import restore, write_checkpoint
+from sampan.framework.mode import eagerly
 from sampan.framework.safe_pickle import NotAllowed, read_pickle
 from sampan.framework.safetensors_file import read_safetensors, write_safetensors
 
@@ -55,6 +56,7 @@ def _as_arrays(obj: Any) -> dict[str, np.ndarray]:
     return {key: value if isinstance(value, np.ndarray) else value.numpy() for key, value in obj.items()}
 
 
+@eagerly()
 def save(obj: Any, path: PathOrStream, protocol: int = 4, **configs: Any) -> None:
     """Stores a state dict, a tensor, or any nest of them and plain data. An old file stays whole until the new one is.
 
@@ -136,6 +138,7 @@ def _load_exported(prefix: str, configs: dict[str, Any]) -> dict[str, Any]:
     return {key: value.numpy() if configs.get("return_numpy") else value.detach() for key, value in state.items()}
 
 
+@eagerly()
 def load(path: PathOrStream, **configs: Any) -> Any:
     """Reads what `save` wrote, or the weights of an exported model. It never runs code from the file.
 

@@ -12,6 +12,7 @@ from sampan import _C
 from sampan._C import Tensor
 from sampan.base.param_attr import ParamAttr, ParamAttrLike
 from sampan.framework.dtypes import dtype_or_default
+from sampan.framework.mode import eagerly, in_static_mode
 from sampan.nn import initializer
 from sampan.utils import unique_name
 
@@ -44,6 +45,8 @@ class EagerParamBase(Tensor):
         else:
             data = sampan.zeros(first, args[1] if len(args) > 1 else kwargs.get("dtype"))
             trainable = True
+        if in_static_mode():
+            sampan.static.recording.settle(data)
         super().__init__(data)
         self.name = kwargs.get("name") or unique_name.generate("_eager_param_base")
         self.persistable = True
@@ -131,6 +134,18 @@ def create_owned_parameter(
     options = ParamAttr._to_attr(attr)
     if options is False:
         return None
+    initialize = options.initializer or initializer.global_initializer(is_bias) or default_initializer
+    if in_static_mode():
+        # As in Paddle, a name that is used twice is one parameter.
+        named = copy.copy(options)
+        named.name = options.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
+        if (known := sampan.static.recording.shared_parameter(named.name, shape, dtype)) is not None:
+            return known
+        with eagerly():
+            made = create_owned_parameter(owner, shape, dtype, named, is_bias, default_initializer)
+            made.initialize()
+        sampan.static.recording.add_state(made, initialize or (None if is_bias else initializer.XavierUniform()))
+        return made
     try:
         data = _placeholder(shape, dtype) if _is_lazy.get() else sampan.zeros(shape, dtype)
     except (TypeError, ValueError) as error:
@@ -144,7 +159,6 @@ def create_owned_parameter(
         do_model_average=options.do_model_average,
         need_clip=options.need_clip,
     )
-    initialize = options.initializer or initializer.global_initializer(is_bias) or default_initializer
     if initialize is None and not is_bias:
         if not (parameter.is_floating_point() or parameter.is_complex()):
             raise TypeError(f"create_parameter: a weight of type {parameter.dtype} needs a default_initializer")

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import sampan
 from sampan import _C
 from sampan._C import Tensor
+from sampan.framework.mode import eagerly, in_static_mode, refuse_static
 from sampan.nn.clip import ClipGradBase, ParamsGrads
 from sampan.optimizer.lr import LRScheduler
 from sampan.regularizer import L2Decay, WeightDecayRegularizer
@@ -58,6 +59,8 @@ class Optimizer:
         kind = type(self).__name__
         if not isinstance(learning_rate, (Real, LRScheduler)):
             raise TypeError(f"{kind}: learning_rate must be a number or an LRScheduler, not {type(learning_rate)}")
+        if parameters is None and in_static_mode():
+            parameters = []
         if parameters is None:
             raise AttributeError(f"{kind}: parameters is required, such as parameters=model.parameters()")
         if isinstance(parameters, (Tensor, Mapping)) or not isinstance(parameters, Iterable):
@@ -169,6 +172,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Updates each trainable parameter that has a gradient."""
+        refuse_static("Optimizer.step")
         for index, group in enumerate(self._as_groups()):
             self._apply_optimize(None, None, _with_gradients(self._step_sparse_gradients(group)), index)
 
@@ -179,6 +183,7 @@ class Optimizer:
     def _apply_optimize(
         self, loss: Tensor | None, startup_program: None, params_grads: ParamsGrads, param_group_idx: int = 0
     ) -> list[Any]:
+        refuse_static("Optimizer.apply_gradients")
         groups = self._as_groups()
         options = self._resolve_options(groups[param_group_idx] if groups else {})
         rate = self.get_lr()
@@ -232,6 +237,7 @@ class Optimizer:
         callbacks: None = None,
     ) -> ParamsGrads:
         """The `(parameter, gradient)` pairs that `loss.backward()` has left; it does not run that itself."""
+        refuse_static("Optimizer.backward")
         if callbacks:
             raise NotImplementedError("Optimizer.backward: callbacks belong to static programs")
         excluded = {item if isinstance(item, str) else id(item) for item in no_grad_set or ()}
@@ -256,7 +262,12 @@ class Optimizer:
         parameters: Iterable[Tensor] | None = None,
         no_grad_set: Iterable[Any] | None = None,
     ) -> tuple[list[Any], ParamsGrads]:
-        """`step` for some or all parameters, after `loss.backward()`. The second result lists what it applied."""
+        """`step` for some or all parameters, after `loss.backward()`. The second result lists what it applied.
+
+        In static mode it makes each run of the main program compute the gradients, and step.
+        """
+        if in_static_mode():
+            return sampan.static.recording.record_step(self, loss, startup_program, parameters, no_grad_set)
         params_grads = self.backward(loss, startup_program, parameters, no_grad_set)
         return self.apply_gradients(params_grads), params_grads
 
@@ -364,6 +375,7 @@ class Optimizer:
             warnings.warn(message, stacklevel=3)
         return saved
 
+    @eagerly()
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Restores what `state_dict` gave, matching parameters by name. State that does not fit changes nothing."""
         saved = self._read_accumulators(state_dict)

@@ -1,9 +1,29 @@
-"""Descriptions of a model's inputs."""
+"""Static mode, in which ops are recorded into programs that an executor runs."""
 
 from sampan._C import Tensor
+from sampan.static import nn, recording
+from sampan.static.executor import Executor
 from sampan.static.input import InputSpec
+from sampan.static.program import (
+    Program,
+    data,
+    default_main_program,
+    default_startup_program,
+    global_scope,
+    program_guard,
+)
 
-__all__ = ["InputSpec", "Variable"]
+__all__ = [
+    "Executor",
+    "InputSpec",
+    "Program",
+    "Variable",
+    "data",
+    "default_main_program",
+    "default_startup_program",
+    "global_scope",
+    "program_guard",
+]
 
 
 class _TensorCheck(type):

@@ -8,6 +8,7 @@ import numpy as np
 
 from sampan import _C
 from sampan._typing import PlaceLike, Tensor
+from sampan.framework.mode import eagerly
 from sampan.tensor.conversion import to_tensor
 
 
@@ -23,6 +24,7 @@ class DenseTensor:
     def shape(self) -> list[int]:
         return list(self._tensor.shape)
 
+    @eagerly()
     def set(self, array: np.ndarray, place: PlaceLike | None = None, zero_copy: bool = False) -> None:
         """Replace the values, and with them the shape and dtype."""
         value = to_tensor(array, place=place)

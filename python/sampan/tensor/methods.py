@@ -18,6 +18,7 @@ from sampan._decorators import loose_sizes
 from sampan._typing import DTypeLike, Number, PlaceLike, ShapeLike, Tensor, TensorLike
 from sampan.device import Device
 from sampan.framework import dtypes, places
+from sampan.framework.mode import overwrite_state
 from sampan.tensor import creation, joining, shift
 from sampan.tensor.attribute import checked_axis
 from sampan.tensor.conversion import placed, to_tensor
@@ -367,7 +368,7 @@ class _Writes:
         if value.dtype is not self.dtype:
             mine, given = dtypes.dtype_name(self.dtype), dtypes.dtype_name(value.dtype)
             raise TypeError(f"set_value: {self.name} is {mine}, and the value is {given}")
-        _C.overwrite(self, value)
+        overwrite_state(self, value)
 
     def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
         """Overwrite the values with those of `other`, broadcast and cast, unseen by autograd."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import sampan
+from sampan.framework.mode import refuse_static
 from sampan.incubate.asp.utils import MaskAlgo, create_mask
 from sampan.nn.layer.layers import Layer, _snake_case
 
@@ -101,6 +102,7 @@ class OptimizerWithSparsityGuarantee:
 
     def minimize(self, loss: Any, *args: Any, **kwargs: Any) -> Any:
         """Minimises, and masks."""
+        refuse_static("asp.minimize")
         result = self._optimizer.minimize(loss, *args, **kwargs)
         self._apply_masks()
         return result

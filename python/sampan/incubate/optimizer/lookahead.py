@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan import _C
 from sampan._C import Tensor
+from sampan.framework.mode import refuse_static
 from sampan.nn.clip import ParamsGrads
 from sampan.optimizer.optimizer import Optimizer, state_dtype, stepping
 
@@ -53,6 +54,7 @@ class LookAhead(Optimizer):
         no_grad_set: Iterable[Any] | None = None,
     ) -> tuple[list[Any], ParamsGrads]:
         """`step`, through the inner optimizer's `minimize`."""
+        refuse_static("LookAhead.minimize")
         result = self.inner_optimizer.minimize(loss, startup_program, parameters, no_grad_set)
         self._look_back()
         return result

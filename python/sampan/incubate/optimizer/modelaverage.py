@@ -8,6 +8,7 @@ from typing import Any
 
 from sampan import _C
 from sampan._C import Tensor
+from sampan.framework.mode import refuse_static
 from sampan.optimizer.optimizer import Optimizer, Parameters, state_dtype, stepping
 
 # The newest steps, the earlier ones of this window, and the window before.
@@ -78,6 +79,7 @@ class ModelAverage(Optimizer):
         no_grad_set: Iterable[Any] | None = None,
     ) -> None:
         """The same as `step`."""
+        refuse_static("ModelAverage.minimize")
         self.step()
 
     @contextlib.contextmanager

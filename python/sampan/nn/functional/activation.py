@@ -6,7 +6,7 @@ from sampan import _C
 from sampan._decorators import along_axis, in_place, keywords
 from sampan._errors import explained
 from sampan._typing import Tensor
-from sampan.framework.mode import autocast_input
+from sampan.framework.mode import autocast_input, by_phase
 from sampan.tensor.attribute import checked_axis
 from sampan.tensor.joining import split
 from sampan.tensor.ops import sigmoid, tanh
@@ -114,7 +114,10 @@ def rrelu(
     """`leaky_relu` with slopes drawn between the bounds in training, and their mean otherwise."""
     if not 0 <= lower <= upper <= 1:
         raise ValueError(f"rrelu: expected 0 <= lower <= upper <= 1, got {lower} and {upper}")
-    return _C.leaky_relu(x, _C.full_like(x, 0).uniform_(lower, upper) if training else (lower + upper) / 2)
+    return by_phase(
+        lambda draws: _C.leaky_relu(x, _C.full_like(x, 0).uniform_(lower, upper) if draws else (lower + upper) / 2),
+        training,
+    )
 
 
 @_takes_input

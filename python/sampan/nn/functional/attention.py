@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from sampan import _C
 from sampan._errors import explained
+from sampan.framework.mode import by_phase
 
 if TYPE_CHECKING:
     from sampan._typing import Tensor
@@ -39,5 +40,8 @@ def scaled_dot_product_attention(
         raise ValueError(
             f"attention: query is {list(query.shape)} and key is {list(key.shape)}; unequal heads need enable_gqa"
         )
-    result = _C.attention(query, key, value, attn_mask, is_causal, scale, dropout_p if training else 0.0)
+    result = by_phase(
+        lambda drops: _C.attention(query, key, value, attn_mask, is_causal, scale, dropout_p if drops else 0.0),
+        training,
+    )
     return result.squeeze(0) if unbatched else result

@@ -7,6 +7,7 @@ from sampan import _C
 from sampan._decorators import in_place, keywords
 from sampan._errors import explained
 from sampan._typing import Axes, Tensor
+from sampan.framework.mode import by_phase
 
 __all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout"]
 
@@ -17,7 +18,8 @@ _MODES = ("upscale_in_train", "downscale_in_infer")
 
 def _dropped(x: Tensor, p: float, axis: Axes, training: bool, upscales: bool) -> Tensor:
     if training:
-        return _C.dropout(x, p, 1 / (1 - p) if upscales and p < 1 else 1.0, axis)
+        scale = 1 / (1 - p) if upscales and p < 1 else 1.0
+        return by_phase(lambda drops: _C.dropout(x, p, scale, axis) if drops else x if upscales else x * (1 - p), True)
     return x * (1 - p)
 
 
@@ -90,7 +92,7 @@ def _alpha_dropout(op: str, x: Tensor, p: float, training: bool, varying_axes: i
     shape = [*x.shape[:varying_axes], *[1] * (x.ndim - varying_axes)]
     kept = sampan.uniform(shape, "float32", 0.0, 1.0) >= p
     gain = ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5 if p < 1 else 0.0
-    return (_C.where(kept, x, _SELU_FLOOR) - p * _SELU_FLOOR) * gain
+    return by_phase(lambda drops: (_C.where(kept, x, _SELU_FLOOR) - p * _SELU_FLOOR) * gain if drops else x, True)
 
 
 @explained

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sampan import _C
 from sampan._decorators import keywords
 from sampan._errors import explained
+from sampan.framework.mode import by_phase
 from sampan.nn.functional._layout import from_channels_first, to_channels_first
 
 if TYPE_CHECKING:
@@ -36,7 +37,12 @@ def batch_norm(
     """
     uses_batch = training if use_global_stats is None else not use_global_stats
     x = to_channels_first("batch_norm", x, data_format)
-    y = _C.batch_norm(x, running_mean, running_var, weight, bias, uses_batch, momentum, epsilon)
+
+    def normalized(by_batch: bool) -> Tensor:
+        return _C.batch_norm(x, running_mean, running_var, weight, bias, by_batch, momentum, epsilon)
+
+    has_statistics = running_mean is not None and running_var is not None
+    y = by_phase(normalized, uses_batch, running_mean, running_var) if has_statistics else normalized(uses_batch)
     return from_channels_first(y, data_format)
 
 

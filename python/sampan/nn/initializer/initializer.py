@@ -8,6 +8,7 @@ from typing import Any
 import sampan
 from sampan import _C
 from sampan._C import Tensor
+from sampan.framework.mode import in_static_mode
 from sampan.tensor import random
 
 __all__ = ["Initializer", "calculate_gain", "set_global_initializer"]
@@ -17,7 +18,10 @@ class Initializer:
     """Calling an initializer on a tensor overwrites the tensor."""
 
     def __call__(self, param: Tensor, block: None = None) -> None:
-        self.forward(param, block)
+        if in_static_mode() and _C.has_data(param):
+            sampan.static.recording.initialize_at_startup(param, self)
+        else:
+            self.forward(param, block)
 
     def forward(self, param: Tensor, block: None = None) -> None:
         """Overwrites `param`."""

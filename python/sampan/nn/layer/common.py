@@ -10,6 +10,7 @@ from sampan import _C
 from sampan._C import Tensor
 from sampan._decorators import keywords
 from sampan.base.param_attr import ParamAttrLike
+from sampan.framework.mode import eagerly
 from sampan.nn import functional as F
 from sampan.nn.layer.layers import Layer, describe
 from sampan.nn.layer.padding import Pad1D, Pad2D, Pad3D, ZeroPad1D, ZeroPad2D, ZeroPad3D
@@ -134,7 +135,8 @@ class Embedding(Layer):
         if _weight is None:
             self.weight = self.create_parameter(self._size, weight_attr, dtype, device=device)
             if padding_idx is not None and _C.has_data(self.weight):
-                _C.overwrite(self.weight.detach()[padding_idx], sampan.zeros([embedding_dim], dtype))
+                with eagerly():
+                    _C.overwrite(self.weight.detach()[padding_idx], sampan.zeros([embedding_dim], dtype))
         elif _weight.shape == self._size:
             self.weight = _weight if isinstance(_weight, Parameter) else Parameter(_weight)
         else:

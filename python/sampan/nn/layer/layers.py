@@ -18,6 +18,7 @@ from sampan._C import Tensor
 from sampan._decorators import keywords
 from sampan.base.param_attr import ParamAttrLike
 from sampan.framework.dtypes import dtype_name
+from sampan.framework.mode import eagerly, in_static_mode
 from sampan.nn.parameter import Parameter, create_owned_parameter
 from sampan.utils import unique_name
 
@@ -321,6 +322,8 @@ class Layer:
         self._check_new_name(name, "_buffers")
         if tensor is not None and not isinstance(tensor, Tensor):
             raise TypeError(f"register_buffer: {name!r} must be a Tensor or None, not {type(tensor).__name__}")
+        if tensor is not None and in_static_mode():
+            sampan.static.recording.add_state(tensor)
         self._buffers[name] = tensor
         if persistable:
             self._non_persistable_buffer_names_set.discard(name)
@@ -574,6 +577,7 @@ class Layer:
                 matched[key] = tensor, value
         return matched, skipped
 
+    @eagerly()
     def set_state_dict(
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
