@@ -54,7 +54,7 @@ def group_norm(x, weight, bias, groups):
 
 
 def local_response_norm(x, size, alpha):
-    return x / (1 + alpha * ndimage.uniform_filter1d(x * x, size, axis=1, mode="constant")) ** 0.75
+    return x / (1 + alpha * ndimage.correlate1d(x * x, np.ones(size) / size, 1, mode="constant")) ** 0.75
 
 
 def cubic(distance, a):
@@ -84,7 +84,10 @@ def interpolate(x, mode, size=None, scale_factor=None, align_corners=False, alig
         count = wanted or int(length * scale)
         step = (length - 1) / (count - 1) if align_corners else 1 / scale if scale else length / count
         matrix = resize_matrix(length, count, step, mode, centred, antialias)
-        x = np.moveaxis(np.tensordot(matrix, x, (1, axis)), 0, axis)
+        x = np.stack(
+            [x.compress(weights != 0, axis).swapaxes(axis, -1) @ weights[weights != 0] for weights in matrix], -1
+        )
+        x = x.swapaxes(axis, -1)
     return x
 
 

@@ -94,6 +94,8 @@ def in_place(function: Function, *, rebinds: bool = False) -> Function:
                 _C.rebind(x, function(*args, **kwargs))
             else:
                 source = _C.begin_in_place(x, (*others, *kwargs.values()) if kwargs else others)
+                if source is not x:
+                    others = tuple(source if other is x else other for other in others)
                 _C.finish_in_place(x, function(source, *others, **kwargs))
         except MISTAKES as error:
             explain(error, twin, args, kwargs)

@@ -1,5 +1,6 @@
 #include "bindings/conversion.h"
 
+#include "core/large_integer.h"
 #include "core/tensor_state.h"
 #include "sampan/ops/creation.h"
 
@@ -26,6 +27,9 @@ std::optional<Scalar> as_python_number(nb::handle object, const char* op) {
   int overflow = 0;
   const int64_t value = PyLong_AsLongLongAndOverflow(raw, &overflow);
   if (overflow == 0) return value;
+  const uint64_t large = PyLong_AsUnsignedLongLong(raw);
+  if (PyErr_Occurred() == nullptr) return large;
+  PyErr_Clear();
   const double real = PyLong_AsDouble(raw);
   if (PyErr_Occurred() == nullptr) return real;
   PyErr_Clear();
@@ -127,11 +131,6 @@ HeldOperand FromPython<Operand>::convert(nb::handle object, const char* op) {
 Scalar FromPython<Scalar>::convert(nb::handle object, const char* op) {
   const std::optional<Scalar> number = as_number(object, op);
   if (!number) refuse(op, "a number", object);
-  if (PyLong_Check(object.ptr()) && number->kind() == Scalar::Kind::kReal) {
-    const uint64_t exact = PyLong_AsUnsignedLongLong(object.ptr());
-    if (PyErr_Occurred() == nullptr) return exact;
-    PyErr_Clear();
-  }
   return *number;
 }
 
@@ -144,8 +143,9 @@ bool FromPython<bool>::convert(nb::handle object, const char* op) {
 
 int64_t FromPython<int64_t>::convert(nb::handle object, const char* op) {
   const std::optional<Scalar> number = as_number(object, op);
-  if (number && number->kind() <= Scalar::Kind::kInteger) return number->integer();
-  check(!PyLong_Check(object.ptr()), op, "an integer does not fit in 64 bits");
+  const bool is_whole = number && number->kind() <= Scalar::Kind::kInteger;
+  if (is_whole && !exceeds_int64(*number)) return number->integer();
+  check(!is_whole && !PyLong_Check(object.ptr()), op, "an integer does not fit in 64 bits");
   refuse(op, "an integer", object);
 }
 
@@ -216,8 +216,7 @@ nb::object to_python(const Scalar& number) {
   if (number.kind() == Scalar::Kind::kBool) return nb::bool_(number.integer() != 0);
   if (number.kind() == Scalar::Kind::kReal) return nb::float_(number.real());
   if (number.kind() == Scalar::Kind::kComplex) return nb::steal(PyComplex_FromDoubles(number.real(), number.imag()));
-  const bool is_large_unsigned = number.integer() < 0 && number.real() > 0;
-  return is_large_unsigned ? nb::int_(static_cast<uint64_t>(number.integer())) : nb::int_(number.integer());
+  return exceeds_int64(number) ? nb::int_(static_cast<uint64_t>(number.integer())) : nb::int_(number.integer());
 }
 
 nb::object to_python(Size size) {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/elements.h"
+#include "core/large_integer.h"
 #include "sampan/error.h"
 
 namespace sampan {
@@ -38,6 +39,10 @@ DType Scalar::natural_dtype() const {
 }
 
 void append_text(std::string& out, const Scalar& scalar) {
+  if (exceeds_int64(scalar)) {
+    out += std::to_string(static_cast<uint64_t>(scalar.integer()));
+    return;
+  }
   if (scalar.kind() <= Scalar::Kind::kInteger) return append_text(out, scalar.integer());
   append_text(out, scalar.real());
   if (scalar.kind() == Scalar::Kind::kComplex) out += text(scalar.imag() < 0 ? "" : "+", scalar.imag(), "j");

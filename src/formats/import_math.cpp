@@ -235,7 +235,7 @@ constexpr ImportRule kRules[] = {
     {"hardsigmoid", [](const Use& op) { return hardsigmoid(op.input(), op.real("slope"), op.real("offset")); }},
     {"hardswish", hardswish},
     {"hardtanh", [](const Use& op) { return clip(op.input(), op.real("t_min"), op.real("t_max")); }},
-    {"softsign", [](const Tensor& x) { return x / (abs(x) + 1); }},
+    {"softsign", softsign},
     {"stanh", [](const Use& op) { return tanh(op.input() * op.real("scale_a")) * op.real("scale_b"); }},
     {"tanh_shrink", [](const Tensor& x) { return x - tanh(x); }},
     {"softshrink", softshrink},

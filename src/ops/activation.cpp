@@ -16,6 +16,15 @@ Tensor activate(const Op& op, std::initializer_list<Operand> operands) {
 
 Tensor normal_distribution(const Tensor& x) { return 0.5 * erf(x * (1 / std::numbers::sqrt2)) + 0.5; }
 
+// Beyond this every gate is exactly 0 or 1, and its slope 0. Holding x there keeps infinity from meeting those zeros.
+constexpr double kSaturated = 1e3;
+Tensor gated(const Tensor& x, const Tensor& gate) { return maximum(x, -kSaturated) * gate; }
+Tensor unsaturated(const Tensor& x) { return is_complex(x.dtype()) ? x : clip(x, -kSaturated, kSaturated); }
+
+constexpr double kGeluSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kGeluCurve = kGeluSlope * 0.044715;
+Tensor gelu_tanh_gate(const Tensor& x) { return sigmoid(x * (kGeluSlope + kGeluCurve * square(x))); }
+
 // log(1 + exp(x)) without overflow.
 Tensor log1p_exp(const Tensor& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 
@@ -57,9 +66,9 @@ Tensor elu(const Tensor& x, double alpha) { return activate(kElu, {x, alpha}); }
 const Op kGelu{
     .name = "gelu",
     .traits = kElementwise,
-    .body = [](const Call& c) -> Tensors { return {c.input() * normal_distribution(c.input())}; },
+    .body = [](const Call& c) -> Tensors { return {gated(c.input(), normal_distribution(c.input()))}; },
     .vjp = [](const Backward& b) -> Grads {
-      const Tensor x = b.input();
+      const Tensor x = unsaturated(b.input());
       const Tensor density = exp(-0.5 * square(x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
       return {b.grad() * (x * density + normal_distribution(x))};
     },
@@ -67,10 +76,11 @@ const Op kGelu{
 const Op kGeluTanh{
     .name = "gelu_tanh",
     .traits = kElementwise,
-    .body = [](const Call& c) -> Tensors {
-      constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-      const Tensor& x = c.input();
-      return {x * sigmoid(x * (kSlope + kSlope * 0.044715 * square(x)))};
+    .body = [](const Call& c) -> Tensors { return {gated(c.input(), gelu_tanh_gate(c.input()))}; },
+    .vjp = [](const Backward& b) -> Grads {
+      const Tensor x = unsaturated(b.input());
+      const Tensor gate = gelu_tanh_gate(x);
+      return {b.grad() * gate * (1 + (x - x * gate) * (kGeluSlope + 3 * kGeluCurve * square(x)))};
     },
 };
 Tensor gelu(const Tensor& x, bool approximate) { return activate(approximate ? kGeluTanh : kGelu, {x}); }
@@ -78,7 +88,15 @@ Tensor gelu(const Tensor& x, bool approximate) { return activate(approximate ? k
 const Op kSilu{
     .name = "silu",
     .traits = kElementwise,
-    .body = [](const Call& c) -> Tensors { return {c.input() * sigmoid(c.input())}; },
+    .body = [](const Call& c) -> Tensors {
+      const Tensor& x = c.input();
+      return {is_complex(x.dtype()) ? x * sigmoid(x) : gated(x, sigmoid(x))};
+    },
+    .vjp = [](const Backward& b) -> Grads {
+      const Tensor x = conj(unsaturated(b.input()));
+      const Tensor gate = sigmoid(x);
+      return {b.grad() * gate * (1 + x * (1 - gate))};
+    },
 };
 Tensor silu(const Tensor& x) { return apply(kSilu, {to_inexact(x)}); }
 
@@ -99,7 +117,12 @@ Tensor softplus(const Tensor& x, double beta, double threshold) { return activat
 const Op kMish{
     .name = "mish",
     .traits = kElementwise,
-    .body = [](const Call& c) -> Tensors { return {c.input() * tanh(softplus(c.input()))}; },
+    .body = [](const Call& c) -> Tensors { return {gated(c.input(), tanh(softplus(c.input())))}; },
+    .vjp = [](const Backward& b) -> Grads {
+      const Tensor x = unsaturated(b.input());
+      const Tensor gate = tanh(softplus(x));
+      return {b.grad() * (gate + x * sigmoid(x) * (1 - square(gate)))};
+    },
 };
 Tensor mish(const Tensor& x) { return activate(kMish, {x}); }
 
@@ -124,7 +147,7 @@ Tensor hardsigmoid(const Tensor& x, double slope, double offset) { return activa
 const Op kHardswish{
     .name = "hardswish",
     .traits = kElementwise,
-    .body = [](const Call& c) -> Tensors { return {c.input() * clip(c.input() * (1.0 / 6) + 0.5, 0, 1)}; },
+    .body = [](const Call& c) -> Tensors { return {gated(c.input(), clip(c.input() * (1.0 / 6) + 0.5, 0, 1))}; },
     .vjp = [](const Backward& b) -> Grads {
       const Tensor x = b.input();
       return {b.grad() * where(x <= -3, 0, where(x >= 3, 1, x * (1.0 / 3) + 0.5))};
@@ -154,7 +177,11 @@ Tensor softshrink(const Tensor& x, double threshold) { return activate(kSoftshri
 const Op kSoftsign{
     .name = "softsign",
     .traits = kElementwise,
-    .body = [](const Call& c) -> Tensors { return {c.input() / (abs(c.input()) + 1)}; },
+    .body = [](const Call& c) -> Tensors {
+      // The quotient has rounded to 1 long before this bound.
+      const Tensor x = is_complex(c.input().dtype()) ? c.input() : clip(c.input(), -0x1p60, 0x1p60);
+      return {x / (abs(x) + 1)};
+    },
 };
 Tensor softsign(const Tensor& x) { return apply(kSoftsign, {to_inexact(x)}); }
 

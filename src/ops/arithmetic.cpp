@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/large_integer.h"
 #include "graph/apply.h"
 #include "graph/capture.h"
 #include "ops/elementwise.h"
@@ -25,9 +26,10 @@ Tensors real_operands(const Op& op, std::initializer_list<Operand> operands) {
 // A bound beyond an integer dtype's range clips nothing, just as the end of the range.
 Operand within_range(const Operand& bound, DType dtype, bool is_upper) {
   if (!is_integer(dtype) || !is_number(bound) || bound.number().kind() != Scalar::Kind::kInteger) return bound;
-  const int64_t value = bound.number().integer();
+  if (exceeds_int64(bound.number()) && (dtype == DType::kUInt64 || !is_upper)) return bound;
+  const int64_t value = exceeds_int64(bound.number()) ? INT64_MAX : bound.number().integer();
   if (!is_upper && is_unsigned(dtype)) return std::max<int64_t>(value, 0);
-  if (item_size(dtype) == 8) return bound;
+  if (item_size(dtype) == 8) return value;
   const int64_t end = int64_t{1} << (8 * item_size(dtype) - (is_unsigned(dtype) ? 0 : 1));
   return is_upper ? std::min(value, end - 1) : std::max(value, -end);
 }

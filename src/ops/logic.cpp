@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "core/large_integer.h"
 #include "graph/apply.h"
 #include "ops/elementwise.h"
 
@@ -10,11 +11,27 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Specs boolean_result(const Call& /*call*/) { return {{{}, DType::kBool}}; }
 
+// By value, in a dtype that holds both. None holds both uint64 and negative numbers, which are decided by their sign.
+Tensor compare_integers(const Op& op, const Tensor& x, const Tensor& y) {
+  const DType common = promote(x.dtype(), y.dtype());
+  if (is_integer(common)) return apply(op, {cast(x, common), cast(y, common)});
+  const bool first_is_signed = !is_unsigned(x.dtype());
+  const Tensor negative = (first_is_signed ? x : y) < 0;
+  const Tensor unsigned_result = apply(op, {cast(x, DType::kUInt64), cast(y, DType::kUInt64)});
+  const bool holds_if_negative = &op == &kNotEqual || (first_is_signed && &op != &kEqual);
+  return holds_if_negative ? unsigned_result | negative : unsigned_result & ~negative;
+}
+
 Tensor compare(const Op& op, const Operand& x, const Operand& y) {
   const auto compare_with_number = [&](const Tensor& tensor, const Operand& number, bool number_first) {
     // An integer that the tensor's dtype cannot hold still compares rightly, and a narrow float meets its own kind.
     const bool is_whole = number.number().kind() <= Scalar::Kind::kInteger;
     const int64_t whole = number.number().integer();
+    const bool is_large = exceeds_int64(number.number());
+    if (is_integer(tensor.dtype()) && is_whole && (is_large || (whole < 0 && tensor.dtype() == DType::kUInt64))) {
+      const Tensor other = scalar_tensor(number.number(), is_large ? DType::kUInt64 : DType::kInt64);
+      return number_first ? compare_integers(op, other, tensor) : compare_integers(op, tensor, other);
+    }
     const Tensor wide =
         is_integer(tensor.dtype()) && item_size(tensor.dtype()) < 8 && is_whole && (whole < 0 || whole > 127)
             ? cast(tensor, DType::kInt64)
@@ -26,9 +43,7 @@ Tensor compare(const Op& op, const Operand& x, const Operand& y) {
   if (x.tensor() != nullptr && y.tensor() == nullptr) return compare_with_number(*x.tensor(), y, false);
   if (x.tensor() == nullptr && y.tensor() != nullptr) return compare_with_number(*y.tensor(), x, true);
   if (x.tensor() != nullptr && is_integer(x.tensor()->dtype()) && is_integer(y.tensor()->dtype())) {
-    // A 0-d tensor would take the other's dtype, which may not hold it.
-    const DType dtype = promote(x.tensor()->dtype(), y.tensor()->dtype());
-    return apply(op, {cast(*x.tensor(), dtype), cast(*y.tensor(), dtype)});
+    return compare_integers(op, *x.tensor(), *y.tensor());
   }
   return apply(op, promoted(op.name, {x, y}));
 }

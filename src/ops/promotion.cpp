@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/large_integer.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/view.h"
@@ -30,8 +31,10 @@ DType common_dtype(std::initializer_list<Operand> operands) {
   return *combine(combine(by_strength[0], by_strength[1]), by_strength[2]);
 }
 
-bool fits(int64_t value, DType dtype) {
-  if (!is_integer(dtype) || item_size(dtype) == 8) return true;
+bool fits(const Scalar& number, DType dtype) {
+  if (exceeds_int64(number)) return dtype == DType::kUInt64;
+  if (item_size(dtype) == 8) return true;
+  const int64_t value = number.integer();
   const int64_t count = int64_t{1} << (8 * item_size(dtype));
   return is_unsigned(dtype) ? value > -count && value < count : value >= -count / 2 && value < count / 2;
 }
@@ -46,8 +49,7 @@ Tensors converted(std::string_view op, std::initializer_list<Operand> operands, 
     } else if (operand.is_symbolic()) {
       tensors.push_back(cast(reshape(from_sizes({operand.size()}), {}), widened(dtype)));
     } else {
-      check(!is_integer(dtype) || fits(operand.number().integer(), dtype), op, operand.number(), " does not fit in ",
-            dtype);
+      check(!is_integer(dtype) || fits(operand.number(), dtype), op, operand.number(), " does not fit in ", dtype);
       tensors.push_back(scalar_tensor(operand.number(), has_tensor ? widened(dtype) : dtype));
     }
   }

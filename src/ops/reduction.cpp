@@ -99,10 +99,15 @@ Tensor prod(const Tensor& x, const Ints& axes, bool keepdim) { return reduce(kPr
 
 const Op kMean{
     .name = "mean",
+    .infer = infer_reduction,
     .body = [](const Call& c) -> Tensors {
       const Tensor& x = c.input();
-      const Tensor total = apply(kSum, {cast(x, widened(x.dtype()))}, c.attributes);
-      return {cast(total / reduced_count(x.shape(), c.attrs<Reduction>().axes), x.dtype())};
+      if (is_narrow_float(x.dtype())) return {cast(apply(kMean, {cast(x, DType::kFloat32)}, c.attributes), x.dtype())};
+      return {apply(kSum, {x}, c.attributes) / reduced_count(x.shape(), c.attrs<Reduction>().axes)};
+    },
+    .vjp = [](const Backward& b) -> Grads {
+      const Shape shape = b.input_spec().shape;
+      return {broadcast_to(with_kept_axes(b, b.grad()) / reduced_count(shape, b.attrs<Reduction>().axes), shape)};
     },
 };
 Tensor mean(const Tensor& x, const Ints& axes, bool keepdim) { return reduce(kMean, to_inexact(x), axes, keepdim); }

@@ -38,10 +38,10 @@ Tensors sinc_body(const Call& call) {
   constexpr int kTerms = 10;
   const Tensor angle = cast(call.input(), widened(call.input().dtype())) * std::numbers::pi;
   const Tensor is_near = abs(angle) < 1;
-  const Tensor squared = square(where(is_near, angle, 0)), far = where(is_near, 1, angle);
+  const Tensor squared = square(where(is_near, angle, 0)), far = where(is_near | isinf(angle), 1, angle);
   Tensor series = 1 - squared * (1.0 / (2 * kTerms * (2 * kTerms + 1)));
   for (int n = kTerms - 1; n > 0; --n) series = 1 - series * squared * (1.0 / (2 * n * (2 * n + 1)));
-  return {cast(where(is_near, series, where(isinf(far), 0, sin(far) / far)), call.input().dtype())};
+  return {cast(where(is_near, series, where(isinf(angle), 0, sin(far) / far)), call.input().dtype())};
 }
 
 const Op kSinc{.name = "sinc", .traits = kElementwise, .body = sinc_body};

@@ -2,6 +2,7 @@
 
 #include "graph/apply.h"
 #include "ops/elementwise.h"
+#include "sampan/ops/special.h"
 
 namespace sampan {
 namespace {
@@ -67,8 +68,12 @@ const Op kAtan2{
     .name = "atan2",
     .traits = kElementwise,
     .vjp = [](const Backward& b) -> Grads {
-      const Tensor scaled = b.grad() / (square(b.input(0)) + square(b.input(1)));
-      return {scaled * b.input(1), -scaled * b.input(0)};
+      // The squared length may be out of range. At the origin, and infinitely far from it, the gradient is 0.
+      const Tensor length = hypot(b.input(0), b.input(1));
+      const Tensor is_flat = equal(length, 0) | isinf(length);
+      const Tensor unit = where(is_flat, 1, length);
+      const auto share = [&](const Tensor& side) { return b.grad() * (where(is_flat, 0, side) / unit) / unit; };
+      return {share(b.input(1)), -share(b.input(0))};
     },
 };
 Tensor atan2(const Operand& y, const Operand& x) { return apply(kAtan2, promoted_to_inexact("atan2", {y, x})); }

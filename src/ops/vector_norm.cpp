@@ -32,7 +32,7 @@ Tensors norm_body(const Call& call) {
   if (is_narrow_float(call.input().dtype())) return run_widened(call);
   const auto& norm = call.attrs<VectorNorm>();
   const Tensor x = is_complex(call.input().dtype()) ? abs(call.input()) : call.input();
-  if (norm.p == 0) return {sum(abs(sign(x)), norm.axes, norm.keepdim)};
+  if (norm.p == 0) return {sum(where(isnan(x), 1, abs(sign(x))), norm.axes, norm.keepdim)};
   if (norm.p == 1 || element_count(x.shape()) == 0) return {sum(abs(x), norm.axes, norm.keepdim)};
   if (!std::isinf(norm.p)) return {power_norm(x, norm)};
   return {norm.p > 0 ? max(abs(x), norm.axes, norm.keepdim) : min(abs(x), norm.axes, norm.keepdim)};

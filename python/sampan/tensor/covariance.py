@@ -56,7 +56,10 @@ def cov(
 @explained
 def corrcoef(x: Tensor, rowvar: bool = True, name: str | None = None) -> Tensor:
     """The correlation coefficients of the rows, or else the columns."""
-    covariances = cov(x, rowvar)
+    # Each variable is measured in units of its largest value, so that no square leaves the dtype's range.
+    along_rows = rowvar or x.ndim != 2 or (x.shape[0] == 1) is True
+    largest = _C.vector_norm(_C.stop_gradient(x), float("inf"), [-1 if along_rows else 0], True)
+    covariances = cov(x / _C.where(largest > 0, largest, 1), rowvar)
     if covariances.ndim == 0:
         return covariances / covariances
     spreads = covariances.diagonal().real().sqrt()

@@ -61,6 +61,8 @@ def _scaled(x: Tensor, exponent: Tensor) -> Tensor:
 @binary
 def ldexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """x * 2 ** y, in float64 if either is, and otherwise in the default dtype."""
+    if x.is_complex() or y.is_complex():
+        raise TypeError("ldexp: x and y must be real")
     return _C.cast(_scaled(x, y), dtypes.float64 if dtypes.float64 in (x.dtype, y.dtype) else _C.default_dtype())
 
 

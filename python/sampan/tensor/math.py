@@ -250,7 +250,7 @@ def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
         raise ValueError(f"renorm: p must be positive and max_norm not negative, got {p} and {max_norm}")
     x, others = autocast_input("renorm", x), [other for other in range(x.ndim) if other != kept]
     norms = _C.vector_norm(x, p, others, True) if others else _C.abs(x)
-    excessive = norms > max_norm
+    excessive = ~(norms <= max_norm)
     return x * _C.where(excessive, max_norm / _C.where(excessive, norms, 1), 1)
 
 

@@ -235,7 +235,8 @@ def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
         return _C.round(x)
     wide = _C.cast(x, _C.promote_types(x.dtype, dtypes.float64))
     if decimals > 0:
-        return _C.cast(_C.round(wide * 10.0**decimals) / 10.0**decimals, x.dtype)
+        scaled = wide * 10.0**decimals
+        return _C.cast(_C.where(_C.isinf(scaled), _C.round(wide), _C.round(scaled) / 10.0**decimals), x.dtype)
     return _C.cast(_C.round(wide / 10.0**-decimals) * 10.0**-decimals, x.dtype)
 
 

@@ -29,10 +29,15 @@ def _distances_by_product(x: Tensor, y: Tensor) -> Tensor:
     # The terms cancel less around a common centre.
     centre = _C.stop_gradient(_C.mean(_C.where(_C.isfinite(y), y, 0), [-2], True))
     x, y = x - centre, y - centre
+    # Where their squares would leave the dtype's range, the coordinates are measured in units of the largest.
+    largest = _C.maximum(*(_C.vector_norm(_C.stop_gradient(rows), float("inf"), [-2, -1], True) for rows in (x, y)))
+    is_extreme = _C.isfinite(largest) & (largest > 0) & ((largest > 1e12) | (largest < 1e-12))
+    unit = _C.where(is_extreme, largest, 1)
+    x, y = x / unit, y / unit
     lengths = _C.sum(_C.square(x), [-1], True) + _C.unsqueeze(_C.sum(_C.square(y), [-1], False), [-2])
     squares = lengths + _C.matmul(x * -2, y, False, True)
     together = squares <= 0
-    return _C.where(together, 0, _C.sqrt(_C.where(together, 1, squares)))
+    return _C.where(together, 0, _C.sqrt(_C.where(together, 1, squares))) * unit
 
 
 def _distances(x: Tensor, y: Tensor, p: float) -> Tensor:

@@ -31,7 +31,12 @@ def mean(
 def nanmean(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The mean, passing over NaN."""
     wide = _widened(x)
-    return _narrowed(nansum(wide, axis, None, keepdim) / _C.cast(_C.sum(~_C.isnan(x), axis, keepdim), wide.dtype), x)
+    present = ~_C.isnan(x)
+    result = nansum(wide, axis, None, keepdim) / _C.cast(_C.sum(present, axis, keepdim), wide.dtype)
+    if _C.has_data(result) and _C.any(_C.isinf(result), None, False):
+        # A sum may have overflowed.
+        result = _C.sum(_C.where(present, wide, 0) / _C.sum(present, axis, True), axis, keepdim)
+    return _narrowed(result, x)
 
 
 def _widened(x: Tensor) -> Tensor:
@@ -42,17 +47,30 @@ def _narrowed(result: Tensor, like: Tensor) -> Tensor:
     return _C.cast(result, like.dtype) if like.dtype in dtypes.NARROW_FLOATS else result
 
 
-def _variance(op: str, x: Tensor, axis: Axes, correction: float, keepdim: bool) -> Tensor:
+def _spread(op: str, x: Tensor, axis: Axes, correction: float, keepdim: bool) -> Tensor:
+    """The variance, or for "std" its root."""
     listed = [] if axis is None else np.atleast_1d(axis).tolist()
     axes = [checked_axis(op, reduced, x.ndim) for reduced in listed]
     x = _widened(x)
     deviation = x - _C.mean(x, axes, True)
-    squares = _C.real(deviation * _C.conj(deviation)) if x.dtype in dtypes.COMPLEX else _C.square(deviation)
-    total = _C.sum(squares, axes, keepdim)
+    total = _C.sum(_squared(deviation), axes, keepdim)
     count = math.prod(x.shape[reduced] for reduced in axes) if axes and x.ndim else x.shape.numel()
     if isinstance(count, int):
-        return total / max(count - correction, 0)
-    return total / _C.maximum(_C.full([], -correction, total.dtype) + count, 0)
+        freedom = max(count - correction, 0)
+    else:
+        freedom = _C.maximum(_C.full([], -correction, total.dtype) + count, 0)
+    if op == "var":
+        overflowed = _C.has_data(total) and _C.any(total == math.inf, None, False)
+        return _C.sum(_squared(deviation / freedom**0.5), axes, keepdim) if overflowed else total / freedom
+    # The norm is slower, but scales its squares into range and has a gradient at zero.
+    least = 1e-290 if total.dtype == dtypes.float64 else 1e-28
+    if _C.has_data(total) and _C.any((total < least) | (total == math.inf), None, False):
+        return _C.vector_norm(deviation / freedom**0.5, 2, axes, keepdim)
+    return _C.sqrt(total / freedom)
+
+
+def _squared(x: Tensor) -> Tensor:
+    return _C.real(x * _C.conj(x)) if x.dtype in dtypes.COMPLEX else _C.square(x)
 
 
 @along_axis
@@ -68,13 +86,13 @@ def var(
     """The sum of squared deviations over the count less `correction`, which `unbiased=False` sets to 0."""
     if unbiased is not None and correction != 1:
         raise ValueError("var: give unbiased or correction, not both")
-    return _narrowed(_variance("var", x, axis, correction if unbiased is None else int(unbiased), keepdim), x)
+    return _narrowed(_spread("var", x, axis, correction if unbiased is None else int(unbiased), keepdim), x)
 
 
 @along_axis
 def std(x: Tensor, axis: Axes = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The square root of `var`."""
-    return _narrowed(_C.sqrt(_variance("std", x, axis, int(unbiased), keepdim)), x)
+    return _narrowed(_spread("std", x, axis, int(unbiased), keepdim), x)
 
 
 @keywords(out=True)

@@ -12,9 +12,9 @@ COMBINE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divi
 
 def reduced(messages, targets, how, count=4):
     groups = [messages[targets == row] for row in range(count)]
-    return np.stack([getattr(np, how)(group, 0) if len(group) else messages[0] * 0 for group in groups]).astype(
-        messages.dtype
-    )
+    return np.stack(
+        [getattr(np, how)(group, 0) if len(group) else np.zeros_like(messages[0]) for group in groups]
+    ).astype(messages.dtype)
 
 
 def send_row(how, dtypes):
@@ -57,7 +57,8 @@ def dense(values):
 
 
 def stored_softmax(values):
-    powers = np.exp(dense(values)) * (dense(np.ones(6)) > 0)
+    scores = np.where(dense(np.ones(6)) > 0, dense(values), np.finfo("float64").min)
+    powers = np.exp(scores - scores.max(1, keepdims=True)) * (dense(np.ones(6)) > 0)
     return powers / np.maximum(powers.sum(1, keepdims=True), 1e-300)
 
 

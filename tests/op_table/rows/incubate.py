@@ -3,6 +3,7 @@ from scipy.special import expit, softmax
 
 import sampan.incubate.nn.functional as F
 from op_table import Row, fixed, uniform
+from op_table.rows.activation import gated
 from sampan import incubate
 
 
@@ -27,7 +28,7 @@ def attention(x, qkv, out):
 
 def swiglu(x):
     gate, value = np.split(x, 2, -1)
-    return gate * expit(gate) * value
+    return gated(gate, expit(gate)) * value
 
 
 def small(*shape):

@@ -230,7 +230,7 @@ PATTERNS = [
     unary_row("diag/vector", lambda x: x.diag(-2), lambda x: np.diag(x, -2), (3,), (0,)),
     unary_row("diag/matrix", lambda x: x.diag(1), lambda x: np.diag(x, 1), (3, 4)),
     unary_row("diagflat", lambda x: x.diagflat(1), lambda x: np.diagflat(x, 1), (2, 2)),
-    Row("diag_embed", lambda x: x.diag_embed(0, 0, 2), lambda x: x * np.eye(3)[:, None], [uniform(2, 3)]),
+    Row("diag_embed", lambda x: x.diag_embed(0, 0, 2), lambda x: np.where(np.eye(3)[:, None], x, 0), [uniform(2, 3)]),
     Row("trace", lambda x: x.trace(1), lambda x: x.trace(1), [uniform(3, 4, 2)]),
     Row("eye", lambda x: x + paddle.eye(*x.shape, dtype=x.dtype), lambda x: x + np.eye(3, 4), [uniform(3, 4)]),
     padding_row("constant", "constant"),

@@ -18,14 +18,31 @@ def entropy(p, label, positive=1):
     return -positive * label * np.log(p) - (1 - label) * np.log(1 - p)
 
 
+def bounded_entropy(p, label, weight):
+    if np.any((p < 0) | (p > 1)):
+        raise ValueError
+    return (weight * ((label - 1) * np.log1p(-p).clip(-100) - label * np.log(p).clip(-100))).mean()
+
+
+def logit_entropy(x, label, positive=1):
+    return positive * label * np.logaddexp(0, -x) + (1 - label) * np.logaddexp(0, x)
+
+
+def gaussian(x, label, variance):
+    if np.any(variance < 0):
+        raise ValueError
+    variance = variance.clip(1e-6)
+    return (np.log(2 * np.pi * variance) + (x - label) ** 2 / variance).mean() / 2
+
+
 def focal(x, label):
     p = expit(x)
     hit = p * label + (1 - p) * (1 - label)
-    return ((0.25 * label + 0.75 * (1 - label)) * (1 - hit) ** 2 * entropy(p, label)).sum()
+    return ((0.25 * label + 0.75 * (1 - label)) * (1 - hit) ** 2 * logit_entropy(x, label)).sum()
 
 
 def cosine(a, b):
-    return (a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
+    return (a * b).sum(-1) / (np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)).clip(1e-8)
 
 
 def distance(a, b):
@@ -42,7 +59,7 @@ def dice(p, label):
 
 
 def poisson(x, n):
-    return (x - n * np.log(x + 1e-8) + n * np.log(n) - n + 0.5 * np.log(2 * np.pi * n)).mean()
+    return (x - n * np.log(x + 1e-8) + np.where(n > 1, n * np.log(n) - n + 0.5 * np.log(2 * np.pi * n), 0)).mean()
 
 
 def loss(name, reference, inputs, **options):
@@ -55,11 +72,11 @@ ROWS = [
     loss("l1_loss", lambda x, y: abs(x - y).sum(), [values, values], reduction="sum"),
     loss("smooth_l1_loss", lambda x, y: huber(0.7, x - y), [values, values], reduction="none", delta=0.7),
     loss("smooth_l1_loss/scaled", lambda x, y: huber(2, x - y).mean() / 2, [values, values], delta=2, is_huber=False),
-    loss("binary_cross_entropy", lambda p, y, w: (w * entropy(p, y)).mean(), [probabilities, probabilities, weights]),
+    loss("binary_cross_entropy", bounded_entropy, [probabilities, probabilities, weights]),
     Row(
         "binary_cross_entropy_with_logits",
         lambda x, y, positive: F.binary_cross_entropy_with_logits(x, y, pos_weight=positive),
-        lambda x, y, positive: entropy(expit(x), y, positive).mean(),
+        lambda x, y, positive: logit_entropy(x, y, positive).mean(),
         [values, probabilities, weights],
         tolerance=4,
     ),
@@ -74,8 +91,8 @@ ROWS = [
     loss(
         "hinge_embedding_loss", lambda x, s: np.where(s > 0, x, np.maximum(1 - x, 0)), [values, signs], reduction="none"
     ),
-    loss("soft_margin_loss", lambda x, s: np.log1p(np.exp(-s * x)).mean(), [values, signs]),
-    loss("multi_label_soft_margin_loss", lambda x, y: entropy(expit(x), y).mean(), [values, probabilities]),
+    loss("soft_margin_loss", lambda x, s: np.logaddexp(0, -s * x).mean(), [values, signs]),
+    loss("multi_label_soft_margin_loss", lambda x, y: logit_entropy(x, y).mean(), [values, probabilities]),
     loss(
         "cosine_embedding_loss",
         lambda a, b, s: np.where(s > 0, 1 - cosine(a, b), np.maximum(cosine(a, b) + 0.5, 0)).mean(),
@@ -87,7 +104,7 @@ ROWS = [
     loss("poisson_nll_loss", poisson, [probabilities, uniform(3, 4, low=1.5, high=4)], log_input=False, full=True),
     loss(
         "gaussian_nll_loss",
-        lambda x, y, v: (np.log(2 * np.pi * v) + (x - y) ** 2 / v).mean() / 2,
+        gaussian,
         [values, values, probabilities],
         full=True,
     ),

@@ -45,15 +45,17 @@ def attention(query, key, value, mask=0.0, causal=False, scale=None):
 
 
 def log_softmax(x, axis=-1):
-    return scipy.special.log_softmax(x, axis) if x.size else x
+    return scipy.special.log_softmax(x - x.max(axis, keepdims=True), axis) if x.size else x
 
 
 def picked(x, labels, axis=-1):
-    return np.take_along_axis(x, np.expand_dims(np.maximum(labels, 0), axis), axis).squeeze(axis) * (labels >= 0)
+    found = np.take_along_axis(x, np.expand_dims(np.maximum(labels, 0), axis), axis).squeeze(axis)
+    return np.where(labels >= 0, found, 0)
 
 
 def smoothed_loss(x, labels, weight):
-    targets = (np.eye(x.shape[-1])[labels] * 0.8 + 0.2 / x.shape[-1]) * (labels != 2)[:, None]
+    x, labels = x[labels != 2], labels[labels != 2]
+    targets = np.eye(x.shape[-1])[labels] * 0.8 + 0.2 / x.shape[-1]
     return np.average(-(targets * log_softmax(x)).sum(-1), weights=targets @ weight)
 
 
@@ -122,7 +124,9 @@ ROWS = [
         tolerance=2,
     ),
     Row("dist", paddle.dist, lambda x, y: np.linalg.norm(x - y), [uniform(3, 4), uniform(4)]),
-    Row("normalize", F.normalize, lambda x: x / np.linalg.norm(x, axis=1, keepdims=True), [uniform(3, 5, 2)]),
+    Row(
+        "normalize", F.normalize, lambda x: x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12), [uniform(3, 5, 2)]
+    ),
     Row("softmax", F.softmax, lambda x: np.exp(log_softmax(x)), [uniform(3, 37)], empty=[(3, 0)]),
     Row("softmax/axis", lambda x: F.softmax(x, 1), lambda x: np.exp(log_softmax(x, 1)), [uniform(2, 5, 3, 7)]),
     Row("log_softmax", F.log_softmax, log_softmax, [uniform(3, 37)], empty=[(0, 3)]),

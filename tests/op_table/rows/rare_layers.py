@@ -56,7 +56,7 @@ def multi_margin(x, label):
 
 def multi_label_margin(x, _):
     pairs = [(0, 0, 1), (0, 0, 3), (0, 2, 1), (0, 2, 3), (1, 3, 0), (1, 3, 1), (1, 3, 2)]
-    return sum(max(0, 1 - x[item, own] + x[item, other]) for item, own, other in pairs) / 8
+    return sum(np.maximum(0, 1 - x[item, own] + x[item, other]) for item, own, other in pairs) / 8
 
 
 def npair(anchor, positive, labels):

@@ -7,7 +7,7 @@ REPEATING = fixed([[2, 0, 2], [1, 0, 3], [2, 0, 2], [1, 0, 0]], follows_dtype=Tr
 
 
 def descending_order(x, axis):
-    return np.argsort(-x.astype("float64"), axis, kind="stable")
+    return np.lexsort((-x.astype(np.longdouble), ~np.isnan(x)), axis)
 
 
 def largest_two(x):

@@ -14,11 +14,27 @@ def ranked(x, rank):
     return np.sort(x, 1)[:, rank], order[:, rank]
 
 
+def lower_median(x):
+    indices = np.where(np.isnan(x).any(1), np.isnan(x).argmax(1), ranked(x, (x.shape[1] - 1) // 2)[1])
+    return x[np.arange(len(x)), indices], indices
+
+
+def most_frequent(x):
+    counts = np.maximum((x[:, :, None] == x[:, None]).sum(2), 1)
+    indices = np.lexsort((-np.indices(x.shape)[1], x, -counts))[:, 0]
+    return x[np.arange(len(x)), indices], indices
+
+
+def runs(x):
+    starts = np.append(True, x.ravel()[1:] != x.ravel()[:-1])
+    return x.ravel()[starts], starts.cumsum() - 1, np.bincount(starts.cumsum() - 1)
+
+
 def running(accumulate):
     def reference(x):
         values = accumulate(x, 1)
         positions = np.arange(x.shape[1]).reshape(-1, *[1] * (x.ndim - 2))
-        return values, np.maximum.accumulate(np.where(x == values, positions, 0), 1)
+        return values, np.maximum.accumulate(np.where((x == values) | np.isnan(x), positions, 0), 1)
 
     return reference
 
@@ -56,12 +72,12 @@ ROWS = [
         empty=[(0, 6, 2)],
     ),
     Row("median/all", paddle.median, np.median, [distinct(7, 11)], dtypes=WIDE_FLOATS),
-    Row("median/min", lambda x: x.median(1, mode="min"), lambda x: ranked(x, 2), [distinct(3, 6)], dtypes=REALS),
+    Row("median/min", lambda x: x.median(1, mode="min"), lower_median, [distinct(3, 6)], dtypes=REALS),
     Row("median/nan", lambda x: x.median(1), lambda x: np.median(x, 1), [WITH_NAN], dtypes=WIDE_FLOATS, order=0),
     Row("nanmedian", lambda x: x.nanmedian(1), lambda x: np.nanmedian(x, 1), [WITH_NAN]),
     Row("kthvalue", lambda x: x.kthvalue(9), lambda x: ranked(x, 8), [distinct(3, 40)], dtypes=REALS, empty=[(0, 40)]),
-    Row("mode", paddle.mode, lambda x: (x[[0, 1], [4, 3]], np.array([4, 3])), [REPEATING], dtypes=REALS, order=0),
-    Row("mode/distinct", paddle.mode, lambda x: ranked(x, 0), [distinct(3, 5)]),
+    Row("mode", paddle.mode, most_frequent, [REPEATING], dtypes=REALS, order=0),
+    Row("mode/distinct", paddle.mode, most_frequent, [distinct(3, 5)]),
     quantile_row("linear", [0.1, 0.5, 0.77, 1], 1),
     quantile_row("lower", 0.4, None),
     quantile_row("higher", 0.4, (0, 2)),
@@ -121,11 +137,7 @@ ROWS = [
     Row(
         "unique_consecutive",
         lambda x: x.unique_consecutive(True, True),
-        lambda x: (
-            x.ravel()[[0, 1, 2, 3, 5, 7, 8, 9]],
-            np.array([0, 1, 2, 3, 3, 4, 4, 5, 6, 7]),
-            np.array([1, 1, 1, 2, 2, 1, 1, 1]),
-        ),
+        runs,
         [REPEATING],
         dtypes=NUMBERS,
         order=0,

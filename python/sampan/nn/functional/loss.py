@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import sampan
+from sampan import _C
 from sampan._C import Tensor
 from sampan._decorators import keywords
 from sampan._errors import explained
@@ -226,8 +227,8 @@ def cosine_embedding_loss(
     """One less the cosine where `label` is 1, and its excess over `margin` where `label` is -1."""
     if input1.ndim not in (1, 2) or input2.ndim != input1.ndim or label.ndim != 1:
         raise ValueError("cosine_embedding_loss: expected two vectors or two matrices, and a vector of labels")
-    lengths = ((input1.square().sum(-1) + 1e-11) * (input2.square().sum(-1) + 1e-11)).sqrt()
-    cosine = (input1 * input2).sum(-1) / lengths
+    first, second = (x / _C.hypot(_C.vector_norm(x, 2, [-1], True), 1e-11**0.5) for x in (input1, input2))
+    cosine = (first * second).sum(-1)
     return _reduce("cosine_embedding_loss", hinge_embedding_loss(1 - cosine, label, 1 - margin, "none"), reduction)
 
 

@@ -15,6 +15,8 @@ void activate_in_memory(const Epilogue& epilogue, Vec* values, int count) {
   constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
   constexpr float kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const float alpha = epilogue.alpha, beta = epilogue.beta;
+  // A gate is 0 long before this bound, which keeps -inf from meeting it.
+  const auto gated = [](Vec x, Vec gate) { return (x < -1e3f ? broadcast(-1e3f) : x) * gate; };
   switch (epilogue.activation) {
     case kLeakyRelu:
       return map([&](Vec x) { return x < 0.0f ? x * alpha : x; });
@@ -23,13 +25,13 @@ void activate_in_memory(const Epilogue& epilogue, Vec* values, int count) {
     case kSigmoid:
       return map([](Vec x) { return sigmoid(x); });
     case kSilu:
-      return map([](Vec x) { return x * sigmoid(x); });
+      return map([&](Vec x) { return gated(x, sigmoid(x)); });
     case kTanh:
       return map([](Vec x) { return tanh(x); });
     case kGelu:
-      return map([](Vec x) { return x * (erf(x * kRootHalf) * 0.5f + 0.5f); });
+      return map([&](Vec x) { return gated(x, erf(x * kRootHalf) * 0.5f + 0.5f); });
     case kGeluTanh:
-      return map([](Vec x) { return x * sigmoid(x * (x * x * (kSlope * 0.044715f) + kSlope)); });
+      return map([&](Vec x) { return gated(x, sigmoid(x * (x * x * (kSlope * 0.044715f) + kSlope))); });
     case kNone:
     case kClip:
     case kHardswish:

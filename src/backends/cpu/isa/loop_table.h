@@ -48,8 +48,9 @@ struct LoopKernels {
   Loop add, subtract, multiply, divide, maximum, minimum, negative, abs;
   Loop equal, not_equal, less_than, less_equal, where, bitwise_and, bitwise_or;
   Loop sqrt, rsqrt, exp, expm1, log, log1p, sin, cos, tanh, sigmoid, erf;
-  // Two loops in one: a * b + c, c - a * b, a * b * c, a < b ? c : d, a <= b ? c : d and min(max(a, b), c).
-  Loop multiply_add, subtract_product, multiply_twice, where_less, where_less_equal, clip;
+  // Two loops in one: a * b + c, c - a * b, a * b * c, a < b ? c : d, a <= b ? c : d, min(max(a, b), c) and
+  // max(a, b) * c.
+  Loop multiply_add, subtract_product, multiply_twice, where_less, where_less_equal, clip, multiply_maximum;
   Loop from_float16, to_float16, from_bfloat16, to_bfloat16;
   ReduceLoop sum, sum_to_double, max, min;
   // Fills a dense tile with 4-byte elements from any strides.

@@ -220,6 +220,7 @@ const LoopKernels kLoopKernels{
     .where_less = loop<4, [](Vec a, Vec b, Vec c, Vec d) { return a < b ? c : d; }>,
     .where_less_equal = loop<4, [](Vec a, Vec b, Vec c, Vec d) { return a <= b ? c : d; }>,
     .clip = loop<3, [](Vec a, Vec b, Vec c) { return minimum(maximum(a, b), c); }>,
+    .multiply_maximum = loop<3, [](Vec a, Vec b, Vec c) { return maximum(a, b) * c; }>,
     .from_float16 = convert<float, Float16>,
     .to_float16 = convert<Float16, float>,
     .from_bfloat16 = convert<float, BFloat16>,

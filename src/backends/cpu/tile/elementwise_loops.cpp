@@ -192,6 +192,7 @@ Loop combined_loop(Loop outer, int operand, Loop inner) {
   if (inner == loops.multiply && outer == loops.multiply) return loops.multiply_twice;
   if (inner == loops.multiply && outer == loops.subtract && operand == 1) return loops.subtract_product;
   if (inner == loops.maximum && outer == loops.minimum && operand == 0) return loops.clip;
+  if (inner == loops.maximum && outer == loops.multiply) return loops.multiply_maximum;
   if (outer != loops.where || operand != 0) return nullptr;
   return inner == loops.less_than ? loops.where_less : inner == loops.less_equal ? loops.where_less_equal : nullptr;
 }
