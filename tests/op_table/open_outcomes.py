@@ -51,6 +51,7 @@ OPEN = [
     Open("A value within rounding of a bin's edge may count on either side", ("tiny",), "histogram*:0"),
     Open("A constant's deviations from its mean are rounding, which these magnify", ("ties",), "corrcoef layer_norm:0"),
     Open("A likelihood under exp(-1e29) may count as none", ("huge",), "ctc_loss*"),
+    Open("These leave the boundaries unsorted", NOT_FINITE + DEGENERATE, "searchsorted:0 bucketize:1"),
     Open("A negative sum has no real root", ("inf",), "lp_pool2d"),
     Open("The powers are taken in float64, where they must fit", SCALED, "lp_pool*"),
     Open(
