@@ -18,7 +18,8 @@ OPS ?=
 BIN := .venv/bin
 BUILD := build/release
 INSTALL := -m pip install --quiet --disable-pip-version-check
-PYTEST = $(BIN)/python -m pytest -q --numprocesses $(JOBS) --dist worksteal
+# With bytecode, as many tests start a Python of their own.
+PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q --numprocesses $(JOBS) --dist worksteal
 CONFIGURE := $(BIN)/cmake -S . -G Ninja --log-level=WARNING -DCMAKE_MAKE_PROGRAM="$(CURDIR)/$(BIN)/ninja" \
 	-DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -DSAMPAN_TESTS=ON
 # What installs those of the given Pythons that are in PEERS.
