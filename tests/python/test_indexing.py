@@ -60,6 +60,40 @@ def test_wide_scans_and_scatters():
     np.testing.assert_array_equal(T(array)[:, index], array[:, index])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int8", "complex128"])
+@pytest.mark.parametrize(("shape", "count"), [((70,), 64), ((3, 5, 90), 77), ((150, 300), 333)])
+def test_many_picks_from_each_row(dtype, shape, count):
+    rng = np.random.default_rng(0)
+    x, values = (rng.integers(-5, 5, size).astype(dtype) for size in (shape, (*shape[:-1], count)))
+    index = rng.integers(-shape[-1], shape[-1], values.shape)
+    tx, ti, tv = map(paddle.to_tensor, (x, index, values))
+    np.testing.assert_array_equal(paddle.take_along_axis(tx, ti, -1), np.take_along_axis(x, index, -1))
+    put, added, columns, shared = x.copy(), x.copy(), x.copy(), index.ravel()[:count] % shape[-1]
+    np.put_along_axis(put, index, values, -1)
+    np.add.at(added, (*np.indices(index.shape)[:-1], index), values)
+    np.add.at(columns, (..., shared), values)
+    np.testing.assert_array_equal(paddle.put_along_axis(tx, ti, tv, -1), put)
+    np.testing.assert_array_equal(paddle.put_along_axis(tx, ti, tv, -1, "add"), added)
+    np.testing.assert_array_equal(paddle.index_add(tx, paddle.to_tensor(shared), -1, tv), columns)
+    np.testing.assert_array_equal(paddle.index_select(tx, paddle.to_tensor(shared), -1), x[..., shared])
+    for place, bad in ((3, shape[-1]), (-1, -shape[-1] - 1)):
+        wrong = index.copy()
+        wrong.flat[place] = bad
+        with pytest.raises(IndexError, match=f"take_along_axis: index {bad} is out of range"):
+            paddle.take_along_axis(tx, paddle.to_tensor(wrong), -1)
+        with pytest.raises(IndexError, match=f"put_along_axis: index {bad} is out of range"):
+            paddle.put_along_axis(tx, paddle.to_tensor(wrong), tv, -1)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searches_in_rows_of_each_length(side):
+    rng = np.random.default_rng(0)
+    for length in range(1, 35):
+        rows, sought = np.sort(rng.integers(0, 9, (3, length))) / 2, rng.integers(-1, 10, (3, 37)) / 2
+        found = paddle.searchsorted(paddle.to_tensor(rows), paddle.to_tensor(sought), right=side == "right")
+        np.testing.assert_array_equal(found, [np.searchsorted(*pair, side) for pair in zip(rows, sought)])
+
+
 def test_half_precision_gradients_of_an_embedding_add_up_in_float32():
     weight = paddle.zeros([2, 1], "bfloat16", requires_grad=True)
     F.embedding(paddle.ones([1024], "int64"), weight).sum().backward()

@@ -22,6 +22,28 @@ void prefetch_run(const void* run, int64_t bytes) {
   }
 }
 
+// Calls `move(i, start)` for each index, and meanwhile fetches the indices to come and what follows `ahead`.
+template <class T, class Move>
+void walk_row(const Picks::Row row, const T* ahead, Move move) {
+  constexpr int64_t kBlock = kLine / sizeof(int64_t), kIndicesAhead = 256;
+  int64_t i = 0;
+  for (; i + kBlock <= row.batch.count; i += kBlock) {
+    __builtin_prefetch(row.batch.starts + i + kIndicesAhead);
+    __builtin_prefetch(ahead + i);
+#pragma GCC unroll 8
+    for (int64_t j = 0; j < kBlock; ++j) move(i + j, row.start(i + j));
+  }
+  for (; i < row.batch.count; ++i) move(i, row.start(i));
+}
+
+void gather_row(const Tensor& x, const Picks::Row& row, const Tensor& result) {
+  with_sized_type(x.dtype(), [&]<class T>() {
+    const T* source = reinterpret_cast<const T*>(data_of(x)) + row.batch.base;
+    T* target = reinterpret_cast<T*>(data_of(result)) + row.batch.first;
+    walk_row(row, source + row.size, [=](int64_t i, int64_t start) { target[i] = source[start]; });
+  });
+}
+
 void gather_batch(const Tensor& x, const Picks::Batch& batch, int64_t run, const Tensor& result) {
   const int64_t count = batch.count, item = item_size(x.dtype()), bytes = run * item;
   const int64_t* starts = batch.starts;
@@ -49,6 +71,9 @@ void read(const Call& call, Outputs outputs) {
   const Picks picks = kPick(x, call.input(1), call.attrs<Indexing>());
   if (picks.runs() == 0) return picks.check_indices();
   parallel_for(picks.runs(), items_per_thread(picks.run_length() + 3), [&](int64_t begin, int64_t end) {
+    if (picks.is_by_rows()) {
+      return picks.for_each_row(begin, end, [&](const Picks::Row& row) { gather_row(x, row, outputs[0]); });
+    }
     picks.for_each_batch(begin, end,
                          [&](const Picks::Batch& batch) { gather_batch(x, batch, picks.run_length(), outputs[0]); });
   });
@@ -62,13 +87,19 @@ struct Strip {
   int64_t count;
   int64_t run;
   int64_t width;
+  // Set if the starts are still to be checked.
+  const Picks::Row* row = nullptr;
 };
 
 template <class T, class Merge>
 void merge_strip(const Strip& strip, Merge merge) {
-  const auto [bytes, value_bytes, starts, count, run, width] = strip;
+  const auto [bytes, value_bytes, starts, count, run, width, row] = strip;
   const T* values = reinterpret_cast<const T*>(value_bytes);
   T* const base = reinterpret_cast<T*>(bytes);
+  if (row != nullptr) {
+    return walk_row(*row, values + count,
+                    [=](int64_t i, int64_t start) { base[start] = merge(base[start], values[i]); });
+  }
   if (run == 1) {
     // Stores that miss the cache would wait in line.
     int64_t i = 0;
@@ -127,14 +158,19 @@ void scatter(const Tensor& target, const Picks& picks, const Tensor& value, Comb
   const Tensor values = row_major(value, target.dtype());
   const int64_t item = item_size(target.dtype()), run = picks.run_length();
   const auto write_part = [&](int64_t begin, int64_t end, int64_t first_column, int64_t last_column) {
-    picks.for_each_batch(begin, end, [&](const Picks::Batch& batch) {
+    const auto write_batch = [&](const Picks::Batch& batch, const Picks::Row* row) {
       write_strip({data_of(target) + (batch.base + first_column) * item,
                    data_of(values) + (batch.first * run + first_column) * item, batch.starts, batch.count, run,
-                   last_column - first_column},
+                   last_column - first_column, row},
                   target.dtype(), combine);
-    });
+    };
+    if (picks.is_by_rows()) {
+      return picks.for_each_row(begin, end, [&](const Picks::Row& row) { write_batch(row.batch, &row); });
+    }
+    picks.for_each_batch(begin, end, [&](const Picks::Batch& batch) { write_batch(batch, nullptr); });
   };
-  constexpr int64_t kFewestColumns = 64, kBandElements = 1 << 14;
+  constexpr int64_t kFewestColumns = 64;
+  const int64_t band_elements = picks.is_by_rows() ? 1 << 11 : 1 << 14;
   const Picks::Partition parts = picks.partition();
   if (parts.size == 1) {
     return parallel_for(run, std::max(kFewestColumns, items_per_thread(picks.runs())),
@@ -144,7 +180,7 @@ void scatter(const Tensor& target, const Picks& picks, const Tensor& value, Comb
   const int64_t grain = std::max(fewest, items_per_thread(parts.outer * parts.inner * (run + 3)));
   parallel_for(parts.size, grain, [&](int64_t begin, int64_t end) {
     if (parts.outer == 1) {
-      const int64_t band = std::max<int64_t>(kBandElements * parts.size / std::max<int64_t>(target.numel(), 1), 1);
+      const int64_t band = std::max<int64_t>(band_elements * parts.size / std::max<int64_t>(target.numel(), 1), 1);
       for (int64_t first = begin; first < end; first += band) {
         const int64_t last = std::min(first + band, end);
         prepare(first, last);

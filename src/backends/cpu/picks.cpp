@@ -12,6 +12,8 @@ constexpr int64_t kBatch = 1024;
 // Starts that repeat from one base to the next are worked out once, if their number is within these bounds.
 constexpr int64_t kShortestTable = 16;
 constexpr int64_t kLongestTable = 1 << 16;
+constexpr int64_t kFewestPerRow = 64;
+constexpr int64_t kLongestRow = 1 << 13;
 
 }  // namespace
 
@@ -102,6 +104,26 @@ void Picks::for_each_batch(int64_t begin, int64_t end, FunctionRef<void(const Ba
   }
 }
 
+bool Picks::is_by_rows() const {
+  const Axis& across = axes_.back();
+  return run_length_ == 1 && targets_.size() == 1 && targets_[0].stride == 1 && targets_[0].size <= kLongestRow &&
+         across.stride == 0 && across.step == 1 && across.size >= kFewestPerRow;
+}
+
+void Picks::for_each_row(int64_t begin, int64_t end, FunctionRef<void(const Row&)> visit) const {
+  const int64_t width = axes_.back().size;
+  while (begin < end) {
+    const int64_t column = begin % width, count = std::min(end - begin, width - column);
+    int64_t base = 0, at = column;
+    for (int64_t i = axes_.size() - 2, rest = begin / width; i >= 0; rest /= axes_[i--].size) {
+      base += rest % axes_[i].size * axes_[i].stride;
+      at += rest % axes_[i].size * axes_[i].step;
+    }
+    visit({{begin, count, base, indices_ + at}, targets_[0].size, this});
+    begin += count;
+  }
+}
+
 void Picks::check_indices() const {
   if (targets_.empty()) return;
   Axes axes{Axis{}};
@@ -121,7 +143,6 @@ void Picks::find_starts(const Axes& axes, int64_t first, int64_t count, int64_t*
   // Each turn takes a block of the last two axes, as the last alone may be very short.
   const int leading = std::max(axes.size() - 2, 0);
   const Axis down = axes.size() > 1 ? axes[leading] : Axis{}, across = axes.back();
-  const int64_t lowest = how_->allows_negative ? -1 : 0;
   while (count > 0) {
     const int64_t column = first % across.size, row = first / across.size % down.size;
     int64_t offset = row * down.stride + column * across.stride, at = row * down.step + column * across.step;
@@ -146,8 +167,7 @@ void Picks::find_starts(const Axes& axes, int64_t first, int64_t count, int64_t*
                              stride = target.stride](int64_t position) {
         int64_t index = indices[position];
         if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(size)) [[unlikely]] {
-          if (index >= size || index < lowest * size) refuse(index, target);
-          index += size;
+          index = from_end(index, target);
         }
         return index * stride;
       };

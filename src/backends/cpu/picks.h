@@ -16,6 +16,19 @@ class Picks {
     int64_t base;
     const int64_t* starts;
   };
+  // A batch of single elements from one row of x, whose starts are the indices as given. `start` checks each.
+  struct Row {
+    Batch batch;
+    int64_t size;
+    const Picks* picks;
+
+    int64_t start(int64_t i) const {
+      const int64_t index = batch.starts[i];
+      if (static_cast<uint64_t>(index) < static_cast<uint64_t>(size)) [[likely]]
+        return index;
+      return picks->from_end(index, picks->targets_[0]);
+    }
+  };
   // The runs as [outer, size, inner]. Those that differ on the middle axis share no element of x.
   struct Partition {
     int64_t outer = 1;
@@ -35,6 +48,9 @@ class Picks {
   Partition partition() const;
 
   void for_each_batch(int64_t begin, int64_t end, FunctionRef<void(const Batch&)> visit) const;
+  // Whether many adjacent indices pick from each short, dense row of x. Then `for_each_row` is allowed, and quicker.
+  bool is_by_rows() const;
+  void for_each_row(int64_t begin, int64_t end, FunctionRef<void(const Row&)> visit) const;
   // Checks every index now, whether or not it picks anything.
   void check_indices() const;
 
@@ -57,6 +73,11 @@ class Picks {
   Picks(const Axes& axes, SmallVector<Target> targets, const Tensor& index, const Indexing& how);
 
   void find_starts(const Axes& axes, int64_t first, int64_t count, int64_t* starts) const;
+  // The position that an index outside [0, size) means, if it is allowed.
+  int64_t from_end(int64_t index, const Target& target) const {
+    if (index >= 0 || index < -target.size || !how_->allows_negative) refuse(index, target);
+    return index + target.size;
+  }
   [[noreturn]] void refuse(int64_t index, const Target& target) const;
 
   Axes axes_;

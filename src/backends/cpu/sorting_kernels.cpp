@@ -167,11 +167,22 @@ void search_sorted(const Call& call, Outputs outputs) {
   const bool right = call.attrs<SearchSorted>().right;
   parallel_for(values.numel(), items_per_thread(32), [&](int64_t begin, int64_t end) {
     with_real_elements(sorted, [&]<class T>(const T* rows) {
-      for (int64_t i = begin; i < end; ++i) {
-        const T* row = rows + i / per_row * length;
-        const uint64_t key = key_of(data_of<T>(values)[i]);
-        const auto goes_before = [&](T other) { return right ? key_of(other) <= key : key_of(other) < key; };
-        places[i] = std::partition_point(row, row + length, goes_before) - row;
+      const T* sought = data_of<T>(values);
+      // Several searches advance together and without branches, so that their loads overlap.
+      constexpr int64_t kTogether = 16;
+      for (int64_t first = begin, count = 0; first < end; first += count) {
+        count = std::min({kTogether, end - first, per_row - first % per_row});
+        const T* row = rows + first / per_row * length;
+        uint64_t keys[kTogether];
+        int64_t found[kTogether] = {};
+        for (int64_t i = 0; i < count; ++i) keys[i] = key_of(sought[first + i]);
+        for (int64_t left = length; left > 0; left /= 2) {
+          for (int64_t i = 0; i < count; ++i) {
+            const uint64_t other = key_of(row[found[i] + left / 2]);
+            found[i] += (left - left / 2) & -int64_t{right ? other <= keys[i] : other < keys[i]};
+          }
+        }
+        std::copy_n(found, count, places + first);
       }
     });
   });
