@@ -82,6 +82,9 @@ Tensor per_matrix(const Tensor& numbers) { return unsqueeze(numbers, {-1, -1}); 
 // The conjugated cofactors, which are the gradient of the determinant.
 Tensor cofactors_of(const Tensor& a) {
   const Tensor determinant = per_matrix(det(a));
+  if (a.dtype() == DType::kFloat32 && a.has_data() && item(any(isinf(determinant))).integer() != 0) {
+    return cast(cofactors_of(cast(a, DType::kFloat64)), a.dtype());
+  }
   const Tensor quick = adjoint(determinant * inverse(a, Singular::kAllow));
   const double smallest = real_part_of(a.dtype()) == DType::kFloat64 ? std::numeric_limits<double>::min()
                                                                      : std::numeric_limits<float>::min();

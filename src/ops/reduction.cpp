@@ -1,8 +1,10 @@
 #include "ops/reduction.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "graph/apply.h"
+#include "sampan/autograd.h"
 #include "sampan/ops/creation.h"
 #include "sampan/ops/elementwise.h"
 #include "sampan/ops/movement.h"
@@ -69,7 +71,14 @@ Tensor product_of_others(const Tensor& x, int64_t axis) {
 
 Grads product_grads(const Backward& b) {
   const Ints& axes = b.attrs<Reduction>().axes;
-  Tensors partials{b.input()};
+  const Tensor x = b.input();
+  // Division is quicker, and right where the products are in range, but its own derivatives would cancel badly.
+  if (!is_grad_enabled() && x.has_data() && (x.dtype() == DType::kFloat32 || x.dtype() == DType::kFloat64)) {
+    const Tensor product = prod(x, axes, true);
+    const Tensor in_range = isfinite(product) & (abs(product) >= double{std::numeric_limits<float>::min()});
+    if (item(all(in_range)).integer() != 0) return {with_kept_axes(b, b.grad()) * (product / x)};
+  }
+  Tensors partials{x};
   for (int i = 0; i + 1 < axes.size(); ++i) partials.push_back(prod(partials.back(), {axes[i]}, true));
   Tensor grad = with_kept_axes(b, b.grad());
   for (int i = axes.size() - 1; i >= 0; --i) grad = grad * conj(product_of_others(partials[i], axes[i]));

@@ -155,6 +155,16 @@ def test_determinants_overflow_only_when_they_must():
     assert run(L.det, np.zeros((0, 0))) == 1
 
 
+def test_the_gradient_of_an_overflowing_determinant():
+    x = paddle.to_tensor(np.diag(np.float32([1e25, 1e25, 2])), stop_gradient=False)
+    np.testing.assert_allclose(paddle.grad(L.det(x), x)[0], np.diag([2e25, 2e25, np.inf]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("x", [[2, -3, 5], [2, 0, 5], [1e-200, 1e-200, 3], [1e200, 1e200, 3], [np.inf, 2, 3]])
+def test_the_gradient_of_a_product_out_of_range(x):
+    np.testing.assert_allclose(gradient(paddle.prod, x), [x[1] * x[2], x[0] * x[2], x[0] * x[1]], rtol=1e-14)
+
+
 def test_gradients_at_singular_matrices_and_ties():
     np.testing.assert_allclose(gradient(L.det, [[1, 2], [2, 4]]), [[4, -2], [-2, 1]])
     np.testing.assert_allclose(gradient(L.det, np.eye(2) * 1e-200), np.eye(2) * 1e-200)

@@ -116,20 +116,22 @@ S tail_integral(double a, double x, bool upper, double precision) {
                                                   {0.6794095682990244, 0.2190863625159820},
                                                   {0.8650633666889845, 0.1494513491505806},
                                                   {0.9739065285171717, 0.0666713443086881}};
-  // exp(u) - 1 - u, where |u| is under 1.
-  const auto bend = [](double u) {
-    double series = 0;
-    for (int n = 18; n > 1; --n) series = (series + 1) * (u * (1.0 / n));
-    return series * u;
-  };
+  constexpr size_t kPoints = 2 * std::size(kNodes);
   const double half_width = (upper ? 1 : -1) / std::max(std::sqrt(x), std::abs(a - x) / 2);
   S total = 0;
   S panel = 1;
   for (int middle = 1; !panel.is_negligible_beside(total, precision); middle += 2) {
     panel = 0;
-    for (const auto& [node, weight] : kNodes) {
-      for (const double u : {(middle - node) * half_width, (middle + node) * half_width})
-        panel = panel + exp(S((a - x) * u - x * bend(u), u)) * weight;
+    // u times its `bend` is exp(u) - 1 - u, where |u| is under 1. The points' series advance together.
+    double u[kPoints], bend[kPoints] = {};
+    for (size_t i = 0; i < kPoints; ++i) u[i] = (middle + (i % 2 == 0 ? -1 : 1) * kNodes[i / 2].first) * half_width;
+    for (int n = 18; n > 1; --n) {
+      const double share = 1.0 / n;
+#pragma GCC unroll 10
+      for (size_t i = 0; i < kPoints; ++i) bend[i] = (bend[i] + 1) * (u[i] * share);
+    }
+    for (size_t i = 0; i < kPoints; ++i) {
+      panel = panel + exp(S((a - x) * u[i] - x * (bend[i] * u[i]), u[i])) * kNodes[i / 2].second;
     }
     total = total + panel;
   }

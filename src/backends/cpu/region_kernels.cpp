@@ -89,19 +89,22 @@ class Bins {
   Bins(const Call& call, Ints images)
       : pooling_(call.attrs<RoiPooling>()), images_(std::move(images)), boxes_(row_major(call.input(1))) {
     const bool is_max = &call.op == &kRoiMax, is_sensitive = pooling_.position_sensitive;
+    strides_ = {images_[1] * images_[2] * images_[3], 1, images_[1] * images_[3], images_[1]};
     add_taps_ = is_max ? add_max_taps<T> : is_sensitive ? add_position_sensitive_taps<T> : add_aligned_taps<T>;
     starts_ = image_starts(is_max ? "roi_pool" : is_sensitive ? "psroi_pool" : "roi_align", call.input(2), rows());
   }
 
   int64_t rows() const { return boxes_.dim(0); }
+  // For images that are not channels-last.
+  void set_strides(Ints strides) { strides_ = std::move(strides); }
   // From one channel of the result to the next, in the images.
-  int64_t channel_step() const { return pooling_.position_sensitive ? per_box() : 1; }
+  int64_t channel_step() const { return (pooling_.position_sensitive ? per_box() : 1) * strides_[1]; }
 
   // Calls `visit(number, taps)` for each bin of those boxes. A tap's offset is where its first channel is in the batch.
   template <class Visit>
   void for_each(int64_t begin, int64_t end, Visit visit) const {
     const RoiOptions& options = pooling_.options;
-    const int64_t channels = images_[1], height = images_[2], width = images_[3];
+    const int64_t height = images_[2], width = images_[3];
     std::vector<Taps<T>> down(static_cast<size_t>(options.height)), across(static_cast<size_t>(options.width));
     Taps<T> taps;
     for (int64_t row = begin; row < end; ++row) {
@@ -110,11 +113,11 @@ class Bins {
       fill(down, {box[1], box[3], options.height, height});
       fill(across, {box[0], box[2], options.width, width});
       for (int64_t bin = 0; bin < per_box(); ++bin) {
-        const int64_t channel = pooling_.position_sensitive ? bin : 0;
+        const int64_t first = image * strides_[0] + (pooling_.position_sensitive ? bin : 0) * strides_[1];
         taps.clear();
         for (const auto [y, y_weight] : down[static_cast<size_t>(bin / options.width)]) {
           for (const auto [x, x_weight] : across[static_cast<size_t>(bin % options.width)]) {
-            taps.push_back({((image * height + y) * width + x) * channels + channel, y_weight * x_weight});
+            taps.push_back({first + y * strides_[2] + x * strides_[3], y_weight * x_weight});
           }
         }
         visit(row * per_box() + bin, taps);
@@ -143,6 +146,7 @@ class Bins {
 
   const RoiPooling& pooling_;
   Ints images_;
+  Ints strides_;
   Tensor boxes_;
   std::vector<int64_t> starts_;
   void (*add_taps_)(const Cut<T>&, T, const RoiOptions&, Taps<T>&);
@@ -150,10 +154,13 @@ class Bins {
 
 template <class T>
 void average_bins(const Call& call, Outputs outputs) {
-  const Bins<T> bins(call, call.input().dims());
+  Bins<T> bins(call, call.input().dims());
   T* y = allocate_channels_last<T>(outputs[0]);
   if (outputs[0].numel() == 0) return;
-  const Tensor images = channels_last(call.input());
+  // A position-sensitive bin reads few of a pixel's channels, so bringing them together would not pay.
+  const bool is_sensitive = call.attrs<RoiPooling>().position_sensitive;
+  const Tensor images = is_sensitive ? call.input() : channels_last(call.input());
+  if (is_sensitive) bins.set_strides(strides_of(images));
   const T* x = data_of<T>(images);
   const int64_t channels = outputs[0].dim(1), step = bins.channel_step();
   [[maybe_unused]] const auto blend = isa_kernels().blend->pixels;

@@ -91,12 +91,16 @@ double log_gamma(double x) {
 double digamma(double x) {
   if (x == 0) return std::copysign(kInfinity, -x);
   if (x < 0) return x == std::floor(x) ? kNan : digamma(1 - x) - pi / std::tan(pi * (x - std::round(x)));
-  double shifted = 0;
-  for (; x < kLarge; x += 1) shifted += 1 / x;
+  // The sum of 1 / x over the steps, as one fraction.
+  double above = 0, below = 1;
+  for (; x < kLarge; x += 1) {
+    above = above * x + below;
+    below *= x;
+  }
   const double z = 1 / (x * x);
   const double series =
       polynomial(z, {1 / 12.0, -691 / 32760.0, 1 / 132.0, -1 / 240.0, 1 / 252.0, -1 / 120.0, 1 / 12.0});
-  return std::log(x) - 0.5 / x - z * series - shifted;
+  return std::log(x) - 0.5 / x - z * series - above / below;
 }
 
 double polygamma(int order, double x) {
