@@ -10,7 +10,8 @@
 
 namespace sampan {
 
-using namespace matrices;
+using matrices::adjoint, matrices::apply_widened, matrices::batch_of, matrices::epsilon_of, matrices::extended,
+    matrices::order_of;
 
 namespace {
 

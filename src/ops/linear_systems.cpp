@@ -54,7 +54,8 @@ double epsilon_of(DType dtype) {
 
 }  // namespace matrices
 
-using namespace matrices;
+using matrices::adjoint, matrices::apply_widened, matrices::batch_of, matrices::epsilon_of, matrices::extended,
+    matrices::order_of;
 
 namespace {
 
