@@ -61,7 +61,12 @@ Tensor longer(const Tensor& y, const Tensor& /*i*/) { return concat({y, slice(y,
 TEST(ControlFlow, BranchesMayDifferInShapeAndUseOuterSizes) {
   expect_as_in_eager_mode([](const Tensor& x, const Tensor& n) {
     const Size count = x.size(0) + to_sizes(n)[0];
-    const Tensor y = choose(n > 2, [&] { return ones({count, 3}); }, [&] { return x * 2; });
+    const Tensor y = choose(
+        n > 2,
+        [&] {
+          return ones({count, 3});
+        },
+        [&] { return x * 2; });
     return y + y.size(1);
   });
 }
@@ -78,14 +83,16 @@ TEST(ControlFlow, OnlyTheSizesThatChangeBecomeSymbols) {
 TEST(ControlFlow, AKnownPredicateLeavesNoNode) {
   const Graph graph = captured([](const Tensor& x, const Tensor&) {
     const Tensor is_wide = logical_not(select(from_sizes(x.shape()), 0, 1) <= 1);
-    return choose(is_wide, [&] { return x; }, [&] { return sum(x); });
+    return choose(
+        is_wide, [&] { return x; }, [&] { return sum(x); });
   });
   EXPECT_TRUE(graph.nodes.empty());
 }
 
 TEST(ControlFlow, WhatDoesNotRunCannotFail) {
   const Graph graph = captured([](const Tensor& x, const Tensor& n) {
-    return choose(n > 2, [&] { return select(x, 1, 5); }, [&] { return select(x, 1, 1); });
+    return choose(
+        n > 2, [&] { return select(x, 1, 5); }, [&] { return select(x, 1, 1); });
   });
   const compiler::Executable executable(graph);
   EXPECT_EQ(to_vector<float>(executable.run(Tensors{rows(2), number(0)})[0]), (std::vector<float>{1, 3}));
@@ -116,7 +123,9 @@ TEST(ControlFlow, AnUpdateInPlaceLeavesOtherHoldersAlone) {
       return {v[0] + 1 < n, v[0] + 1, filled, filled, v[3] + sum(v[2])};
     };
     const Tensors shared = while_loop(n > 0, {number(0), x, x, x}, body);
-    const Tensor alone = repeat(n, x, [](const Tensor& y, const Tensor&) { return slice_update(y, sum(y), {{1, 0, 1}}); });
+    const Tensor alone = repeat(n, x, [](const Tensor& y, const Tensor&) {
+      return slice_update(y, sum(y), {{1, 0, 1}});
+    });
     return concat({shared[1], shared[2], shared[3], alone, x});
   });
 }
@@ -140,7 +149,8 @@ TEST(ControlFlow, NestedLoopsAreTracedLinearlyOften) {
 TEST(ControlFlow, ValuesCannotEscapeARegion) {
   const auto leaks = [](const Tensor& x, const Tensor& n) {
     Tensor inner;
-    choose(n > 0, [&] { return inner = x + 1; }, [&] { return x; });
+    choose(
+        n > 0, [&] { return inner = x + 1; }, [&] { return x; });
     return inner;
   };
   const auto writes = [](const Tensor& x, const Tensor& n) {

@@ -61,7 +61,8 @@ SAMPAN_INLINE Vec load_of_tile(const float* row, int v, int64_t last_lanes) {
 template <int kRows, int kVectors>
 SAMPAN_INLINE void finish_and_store(const Epilogue& epilogue, Vec (&sums)[kRows][kVectors], const float* residual,
                                     float* y, int64_t stride, int64_t last_lanes) {
-  finish(epilogue, sums, [&](int row, int v) { return load_of_tile<kVectors>(residual + row * stride, v, last_lanes); });
+  finish(epilogue, sums,
+         [&](int row, int v) { return load_of_tile<kVectors>(residual + row * stride, v, last_lanes); });
   for_each_sum(sums, [&](Vec& x, int row, int v) {
     if (v + 1 < kVectors) store(y + row * stride + v * kLanes, x);
   });
