@@ -113,7 +113,7 @@ target_compile_features(sampan PUBLIC cxx_std_20)
 export_only(sampan sampan)
 
 target_sources(sampan_inference PRIVATE ${standalone_sources})
-set_target_properties(sampan_inference PROPERTIES EXPORT_NAME inference)
+set_target_properties(sampan_inference PROPERTIES EXPORT_NAME inference EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(sampan_inference INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include/paddle>)
 export_only(sampan_inference inference)
 

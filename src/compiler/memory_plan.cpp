@@ -105,8 +105,9 @@ std::vector<Life> with_overlaps(const std::vector<Life>& lives) {
 std::vector<size_t> sorted_by(const std::vector<Life>& lives, size_t Life::*field, bool descending) {
   std::vector<size_t> order(lives.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](size_t index) { return descending ? ~(lives[index].*field) : lives[index].*field; });
+  std::ranges::sort(order, {}, [&](size_t index) {
+    return std::pair(descending ? ~(lives[index].*field) : lives[index].*field, index);
+  });
   return order;
 }
 

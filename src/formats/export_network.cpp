@@ -260,7 +260,8 @@ Values write_grid_sample(const Export& op) {
 Values write_rnn(const Export& op) {
   constexpr const char* kModes[] = {"LSTM", "GRU", "RNN_TANH", "RNN_RELU"};
   const auto& layer = op.attrs<Rnn>();
-  const Spec state = op.output(1), bytes{{1}, DType::kUInt8};
+  const Spec& state = op.output(1);
+  const Spec bytes{{1}, DType::kUInt8};
   Values states;
   for (int i = Rnn::kHidden; i < Rnn::kHidden + layer.state_count(); ++i) {
     states.push_back(op.input(i).defined() ? op.input(i) : op.program.full(state.shape, 0, state.dtype));

@@ -11,7 +11,8 @@ namespace fs = std::filesystem;
 
 // What cannot be seen counts as absent: opening it then says why.
 fs::file_type type_of(const std::string& path) {
-  check(path.find('\0') == std::string::npos, path.c_str(), "the path goes on after a null byte");
+  const size_t null = path.find('\0');
+  check(null == std::string::npos, std::string_view(path).substr(0, null), "the path goes on after a null byte");
   std::error_code unseen;
   return fs::status(path, unseen).type();
 }

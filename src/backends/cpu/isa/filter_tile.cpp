@@ -100,7 +100,9 @@ SAMPAN_INLINE void write_narrow(const FilterProduct& product, Vec (&sums)[kRows]
   }
   float values[(kLeft + 1) * kLanes];
   for_each_sum(packed, [&](Vec& x, int64_t i, int) { store(values + i * kLanes, x); });
-  for_each_sum(sums, [&](Vec& x, int64_t row, int) { x = load_partial(values + row * kWidth, columns); });
+  for_each_sum(sums, [&](Vec& x, int64_t row, int) {
+    x = load_partial(values + row * kWidth, std::min<int64_t>(columns, kWidth));
+  });
   write(
       product, sums, [rows](int row) { return rows[row].result; }, columns);
 }
@@ -179,7 +181,7 @@ void multiply_panel(const FilterProduct& product, std::span<const Row> rows, int
   std::array<Row, 8> rest;
   const int64_t left = count - tiles * kRows;
   for (int64_t i = 0; i < std::ssize(rest); ++i) rest[i] = rows[tiles * kRows + std::min(i, left - 1)];
-  if (left > kFewRows && left <= kRows) {
+  if (const bool fits_one_tile = left <= kRows; fits_one_tile && left > kFewRows) {
     multiply_tiles<kRows, kVectors, kFold>(product, rest.data(), 1, columns, fetcher);
   } else {
     multiply_tiles<kFewRows, kVectors, kFold>(product, rest.data(), ceil_div(left, kFewRows), columns, fetcher);

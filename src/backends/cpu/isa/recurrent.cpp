@@ -6,6 +6,7 @@
 #include "backends/cpu/isa/vector_math.h"
 #include "core/allocator.h"
 #include "core/thread_pool.h"
+#include "core/training.h"
 
 namespace sampan::cpu::isa {
 namespace {
@@ -230,7 +231,7 @@ const RecurrentKernels kRecurrentKernels{
     .pack_matrix = pack_matrix,
     .run_back = step_back,
     .ctc_loss = ctc_loss,
-    .ctc_loss_grad = ctc_loss_grad,
+    .ctc_loss_grad = for_training(ctc_loss_grad),
 };
 
 }  // namespace sampan::cpu::isa
