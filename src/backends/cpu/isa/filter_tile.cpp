@@ -99,10 +99,9 @@ SAMPAN_INLINE void write_narrow(const FilterProduct& product, Vec (&sums)[kRows]
     return;
   }
   float values[(kLeft + 1) * kLanes];
+  store(values + int64_t{kLeft} * kLanes, Vec{});
   for_each_sum(packed, [&](Vec& x, int64_t i, int) { store(values + i * kLanes, x); });
-  for_each_sum(sums, [&](Vec& x, int64_t row, int) {
-    x = load_partial(values + row * kWidth, std::min<int64_t>(columns, kWidth));
-  });
+  for_each_sum(sums, [&](Vec& x, int64_t row, int) { x = load_partial(values + row * kWidth, columns); });
   write(
       product, sums, [rows](int row) { return rows[row].result; }, columns);
 }
