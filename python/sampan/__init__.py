@@ -36,7 +36,7 @@ _LAZY_NAMES |= {"enable_compat": "compat", "disable_compat": "compat"}
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in _LAZY and _util.find_spec(f"sampan.{name}"):
+    if name in _LAZY:
         return _importlib.import_module(f"sampan.{name}")
     if name in _LAZY_NAMES:
         return getattr(__getattr__(_LAZY_NAMES[name]), name)
